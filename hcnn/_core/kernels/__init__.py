@@ -1,0 +1,1 @@
+"""One kernel source, compiled once for each instruction set."""

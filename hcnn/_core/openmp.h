@@ -1,0 +1,20 @@
+/* The little that the core needs from OpenMP, with stand-ins for a build without it. */
+#ifdef _OPENMP
+#include <omp.h>
+#define HCNN_OPENMP _OPENMP
+#else
+#define HCNN_OPENMP 0
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
+#define omp_get_wtime() 0.0
+#endif
+
+#if defined(_OPENMP) && defined(__linux__)
+/* Weak, because runtimes older than OpenMP 5 lack it. */
+#pragma weak omp_pause_resource_all
+static inline void hcnn_stop_workers(void) {
+    if (omp_pause_resource_all) omp_pause_resource_all(omp_pause_soft);
+}
+#else
+static inline void hcnn_stop_workers(void) {}
+#endif

@@ -1,0 +1,18 @@
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "float_mode.h" nogil:
+    uint64_t flush_subnormals()
+    void restore_float_mode(uint64_t mode)
+
+
+# Does piece `index` of a job. `thread` is below the team's size, and selects scratch memory only.
+ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
+
+cdef struct Team:
+    int size
+    bint automatic  # An automatic team shrinks to one thread while the machine is too busy for it.
+
+# `work` is a rough count of the job's float operations, an fma being one.
+cdef Team make_team(int requested, double work) noexcept nogil
+cdef void run_tasks(Task task, void* context, Py_ssize_t count, Team team, double work) noexcept nogil

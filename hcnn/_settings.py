@@ -1,0 +1,70 @@
+"""Checks for single values: sizes, rates, seeds, flags and choices."""
+
+import enum
+import math
+import numbers
+import operator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hcnn._errors import InputError, InputTypeError
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+INT32_MAX = 2**31 - 1
+
+Choice = TypeVar("Choice", bound=enum.Enum)
+
+
+def integer(name: str, value: Any, low: int, high: int = INT32_MAX) -> int:
+    """A Python or NumPy integer in `low..high`. Floats and bools are refused."""
+    if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Integral):
+        raise InputTypeError(f"{name} must be an integer, not {value!r}")
+    whole = operator.index(value)
+    if not low <= whole <= high:
+        limits = f"at least {low}" if high == INT32_MAX and whole < low else f"from {low} to {high}"
+        raise InputError(f"{name} must be {limits}, not {whole}")
+    return whole
+
+
+def seed(name: str, value: Any) -> int:
+    return integer(name, value, 0, 2**64 - 1)
+
+
+def real(name: str, value: Any, low: float = -math.inf, *, below: float = math.inf) -> float:
+    """A number that is finite as a float32, with `low <= value < below`."""
+    if type(value) is not float:
+        if isinstance(value, bool | np.bool_ | str | bytes | complex) or not hasattr(value, "__float__"):
+            raise InputTypeError(f"{name} must be a real number, not {value!r}")
+        value = math.inf if isinstance(value, int) and abs(value) > FLOAT32_MAX else float(value)
+    if not abs(value) <= FLOAT32_MAX:
+        raise InputError(f"{name} must be finite and within the range of float32, not {value}")
+    if not low <= value < below:
+        limits = f"at least {low:g}" + (f" and below {below:g}" if below < math.inf else "")
+        raise InputError(f"{name} must be {limits}, not {value}")
+    number: float = value
+    return number
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+        raise InputTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: type[Choice]) -> Choice:
+    """A member of an enum, or its name in any case, with or without underscores."""
+    if isinstance(value, options):
+        return value
+    for member in options:
+        if isinstance(value, str) and value.replace("_", "").lower() == member.name.replace("_", "").lower():
+            return member
+    names = ", ".join(repr(member.name.lower()) for member in options)
+    error = InputError if isinstance(value, str) else InputTypeError
+    raise error(f"{name} must be a {options.__name__} or one of {names}, not {value!r}")
+
+
+def one_of(name: str, value: Any, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value
