@@ -20,7 +20,10 @@ ISA_FLAGS = {
     "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
 }
 # The compiler must not fuse or reorder arithmetic: every tile of a kernel has to give the same bits.
-COMMON_FLAGS = {"unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-wrapv", "-fno-math-errno"], "msvc": ["/O2", "/fp:precise"]}
+COMMON_FLAGS = {
+    "unix": ["-O3", "-g0", "-ffp-contract=off", "-fno-wrapv", "-fno-math-errno", "-Wno-unused-function"],
+    "msvc": ["/O2", "/fp:precise"],
+}
 # A tile's size is a constant only once its function is inlined.
 FORCED_INLINE = {"unix": "inline __attribute__((always_inline))", "msvc": "__forceinline"}
 OPENMP_FLAGS = {"unix": (["-fopenmp"], ["-fopenmp"]), "msvc": (["/openmp"], [])}

@@ -110,8 +110,10 @@ def _to_ndarray(name: str, data: Any) -> NDArray[Any]:
 
 # A user who passes such an object has imported its library, so these import nothing.
 def _is_sparse(data: Any) -> bool:
-    return type(data) is not np.ndarray and "scipy.sparse" in sys.modules and (
-        sys.modules["scipy.sparse"].issparse(data)
+    return (
+        type(data) is not np.ndarray
+        and "scipy.sparse" in sys.modules
+        and (sys.modules["scipy.sparse"].issparse(data))
     )
 
 

@@ -11,3 +11,21 @@ class InputTypeError(TypeError, ValueError):
 
 class DivergenceError(FloatingPointError, RuntimeError):
     """A training step that would have left values that are not finite."""
+
+
+class MissingKeyError(InputError, KeyError):
+    """A dict without a key that it needs."""
+
+    __str__ = Exception.__str__  # KeyError's would put the message in quotes.
+
+
+class FileAccessError(OSError, RuntimeError):
+    """A file that the system would not read or write."""
+
+
+class MissingFileError(FileAccessError, FileNotFoundError):
+    """A file or folder that is not there."""
+
+
+class NotInitialisedError(RuntimeError):
+    """A call that needs weights, on a network that has none."""

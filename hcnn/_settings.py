@@ -68,3 +68,10 @@ def one_of(name: str, value: Any, options: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
+
+
+def format_version(what: str, value: Any, newest: int) -> int:
+    version = integer(f"{what}'s version", value, 1, 2**32)
+    if version > newest:
+        raise InputError(f"{what} has version {version}, and this hcnn reads up to {newest}; upgrade hcnn")
+    return version

@@ -13,6 +13,8 @@ cdef struct Team:
     int size
     bint automatic  # An automatic team shrinks to one thread while the machine is too busy for it.
 
+cdef double clock_seconds() noexcept nogil
+
 # `work` is a rough count of the job's float operations, an fma being one.
 cdef Team make_team(int requested, double work) noexcept nogil
 cdef void run_tasks(Task task, void* context, Py_ssize_t count, Team team, double work) noexcept nogil

@@ -24,6 +24,10 @@ cdef bint single_threaded = HCNN_OPENMP == 0
 cdef double serial_until = 0
 
 
+cdef double clock_seconds() noexcept nogil:
+    return omp_get_wtime()
+
+
 cdef inline int affordable(int size, double work) noexcept nogil:
     return size if work >= size * grain else max(1, <int>(work / grain))
 

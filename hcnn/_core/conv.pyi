@@ -1,0 +1,3 @@
+from hcnn._core.layer import Layer
+
+class Conv(Layer): ...

@@ -1,0 +1,4 @@
+cdef extern from "avx2.h":
+    pass
+
+include "table.pxi"

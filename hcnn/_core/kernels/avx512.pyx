@@ -1,0 +1,4 @@
+cdef extern from "avx512.h":
+    pass
+
+include "table.pxi"

@@ -1,0 +1,105 @@
+# Convolution by its definition. Flipping a low bit shuffles lanes; flipping a high one moves the load.
+
+cdef struct ConvolutionRange:
+    Convolution conv
+    Py_ssize_t start
+
+
+cdef inline void add_tap(
+    vec* sums, const float* weights, Py_ssize_t stride, const float* x, int lane_bit, int column_flip,
+    int rows, int columns,
+) noexcept nogil:
+    cdef vec[TALLEST_TILE] factors
+    cdef vec value
+    cdef int r, c
+    for r in range(rows):
+        factors[r] = vsplat(weights[r * stride])
+    for c in range(columns):
+        value = vload(x + (c ^ column_flip) * LANES)
+        if lane_bit >= 0:
+            value = vflip(value, lane_bit)
+        for r in range(rows):
+            sums[r * columns + c] = vfma(factors[r], value, sums[r * columns + c])
+
+
+cdef inline void convolve_tile(
+    const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns
+) noexcept nogil:
+    cdef const Convolution* p = &(<const ConvolutionRange*>problem).conv
+    cdef Py_ssize_t v = (<const ConvolutionRange*>problem).start + column * LANES
+    cdef Py_ssize_t n = <Py_ssize_t>1 << p.dim, stride = p.kernel.row_stride, _
+    cdef const float* weights = p.kernel.data + row * stride
+    cdef const float* x = p.x
+    cdef int k, column_bits = columns >> 1
+    cdef vec[TILE_CELLS] sums
+    start_tile(sums, p.bias, row, rows, columns)
+    for _ in range(p.c_in):
+        add_tap(sums, weights + p.dim, stride, x + v, -1, 0, rows, columns)
+        for k in range(LANE_BITS):
+            add_tap(sums, weights + k, stride, opaque(x + v), k, 0, rows, columns)
+        for k in range(column_bits):
+            add_tap(sums, weights + LANE_BITS + k, stride, opaque(x + v), -1, 1 << k, rows, columns)
+        for k in range(LANE_BITS + column_bits, p.dim):
+            add_tap(sums, weights + k, stride, x + (v ^ (<Py_ssize_t>1 << k)), -1, 0, rows, columns)
+        weights += p.kernel.column_stride
+        x += n
+    store_tile(p.y + row * n + v, n, LANES, sums, rows, columns, p.slope)
+
+
+cdef void convolve(Convolution conv, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """Writes `n` vertices of every output channel. `n` is a power of two that divides `start`."""
+    cdef ConvolutionRange problem = ConvolutionRange(conv=conv, start=start)
+    tile_grid(convolve_tile, &problem, conv.c_out, vectors(n))
+
+
+cdef void gather_taps(Rows taps, const float* x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """Writes dim + 1 rows: what each tap sees from vertices start..start + n of one channel."""
+    cdef Py_ssize_t v, flip
+    cdef float* row
+    cdef vec value
+    cdef int k
+    for v in range(vectors(n)):
+        value = vget(x + start, v)
+        vput(taps.data + dim * taps.stride, v, value)
+        for k in range(LANE_BITS):
+            vput(taps.data + k * taps.stride, v, vflip(value, k))
+    for k in range(LANE_BITS, dim):
+        row, flip = taps.data + k * taps.stride, <Py_ssize_t>1 << k
+        for v in range(vectors(n)):
+            vput(row, v, vload(x + ((start + v * LANES) ^ flip)))
+
+
+cdef inline void sum_neighbours(
+    float* out, Py_ssize_t stride, const float* x, int dim, Py_ssize_t v, int bits
+) noexcept nogil:
+    cdef vec[8] sums
+    cdef vec value
+    cdef const float* other
+    cdef int c, k
+    for c in range(1 << bits):
+        value = vload(x + v + c * LANES)
+        vstore(out + stride + c * LANES, value)
+        sums[c] = vflip(value, 0) if LANE_BITS > 0 else vzero()
+        for k in range(1, LANE_BITS):
+            sums[c] = vadd(sums[c], vflip(value, k))
+    for k in range(bits):
+        other = opaque(x + v)
+        for c in range(1 << bits):
+            sums[c] = vadd(sums[c], vload(other + (c ^ (1 << k)) * LANES))
+    for k in range(LANE_BITS + bits, dim):
+        other = x + (v ^ (<Py_ssize_t>1 << k))
+        for c in range(1 << bits):
+            sums[c] = vadd(sums[c], vload(other + c * LANES))
+    for c in range(1 << bits):
+        vstore(out + c * LANES, sums[c])
+
+
+cdef void gather_isotropic(Rows taps, const float* x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """Like gather_taps, with two rows: the sum of the neighbours, and the vertex."""
+    cdef Py_ssize_t v = 0
+    while v + 8 * LANES <= n:
+        sum_neighbours(taps.data + v, taps.stride, x, dim, start + v, 3)
+        v += 8 * LANES
+    while v < n:
+        sum_neighbours(taps.data + v, taps.stride, x, dim, start + v, 0)
+        v += LANES

@@ -1,0 +1,4 @@
+cdef extern from "neon.h":
+    pass
+
+include "table.pxi"

@@ -1,0 +1,4 @@
+cdef extern from "portable.h":
+    pass
+
+include "table.pxi"

@@ -1,0 +1,4 @@
+cdef extern from "scalar.h":
+    pass
+
+include "table.pxi"

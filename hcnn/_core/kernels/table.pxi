@@ -1,0 +1,54 @@
+# The whole of an instruction set's module, after its header.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint32_t
+
+from hcnn._core.kernels.table cimport (
+    Convolution, Kernels, Matrix, Normalisation, OptimizerState, Product, Rows, Spectra, StepSizes,
+)
+
+include "vector.pxi"
+include "tiles.pxi"
+include "matrix.pxi"
+include "direct.pxi"
+include "hadamard.pxi"
+include "spectral.pxi"
+include "activation.pxi"
+include "norm.pxi"
+include "pool.pxi"
+include "optim.pxi"
+
+cdef Kernels kernels = Kernels(
+    lanes=LANES,
+    combine=combine,
+    add_dots=add_dots,
+    fold=fold,
+    convolve=convolve,
+    gather_taps=gather_taps,
+    gather_isotropic=gather_isotropic,
+    hadamard=hadamard,
+    hadamard_gradient=hadamard_gradient,
+    mixer_size=mixer_size,
+    build_mixer=build_mixer,
+    mix=mix,
+    correlate=correlate,
+    gate=gate,
+    tanh=tanh_forward,
+    tanh_backward=tanh_backward,
+    tanh_pade=tanh_pade,
+    tanh_pade_backward=tanh_pade_backward,
+    dropout=dropout,
+    total=total,
+    total_squares=total_squares,
+    normalise=normalise,
+    normalise_backward=normalise_backward,
+    max_pool=max_pool,
+    max_pool_backward=max_pool_backward,
+    average_pool=average_pool,
+    average_pool_backward=average_pool_backward,
+    adam=adam,
+    sgd=sgd,
+    all_finite=all_finite,
+)
+
+TABLE = PyCapsule_New(&kernels, b"hcnn.kernels", NULL)

@@ -1,0 +1,190 @@
+"""The loop of `HCNN.fit`: schedule, validation, early stopping, best weights and resuming."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hcnn import _data, _progress, _scores, _settings
+from hcnn._arrays import Floats
+from hcnn._engine import Engine
+from hcnn._enums import TaskType
+from hcnn._epoch import Examples, shuffled
+from hcnn._errors import InputError, InputTypeError
+from hcnn._files import checkpoint as checkpoint_file
+from hcnn._files.access import PathLike, blaming
+from hcnn._history import History
+from hcnn._optimizer import Optimizer, TrainParams, cosine_lr
+
+Schedule = Callable[[int], float]
+Callback = Callable[[Any, History], bool | None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked settings of a run."""
+
+    params: TrainParams
+    epochs: int
+    batch_size: int
+    schedule: Schedule
+    seed: int
+    shuffle: bool
+    patience: int | None
+    keep_best: str | None
+
+    @classmethod
+    def checked(
+        cls,
+        params: TrainParams,
+        epochs: Any,
+        batch_size: Any,
+        learning_rate: Any,
+        seed: Any,
+        shuffle: Any,
+        patience: Any,
+        keep_best: Any,
+    ) -> "Plan":
+        epochs = _settings.integer("epochs", epochs, 1)
+        if patience is not None:
+            patience, keep_best = _settings.integer("patience", patience, 1), keep_best or "loss"
+        return cls(
+            params,
+            epochs,
+            _settings.integer("batch_size", batch_size, 1),
+            _schedule(params.learning_rate if learning_rate is None else learning_rate, epochs),
+            _settings.seed("seed", seed),
+            _settings.flag("shuffle", shuffle),
+            patience,
+            None if keep_best is None else _settings.one_of("keep_best", keep_best, ("loss", "accuracy")),
+        )
+
+
+def _schedule(learning_rate: Any, epochs: int) -> Schedule:
+    if callable(learning_rate):
+        return lambda epoch: _settings.real(f"learning_rate({epoch})", learning_rate(epoch), 0)
+    peak = _settings.real("learning_rate", learning_rate, 0)
+    return lambda epoch: cosine_lr(peak, peak / 10, epoch, epochs)
+
+
+class Validation:
+    def __init__(self, data: Any, engine: Engine) -> None:
+        if not isinstance(data, tuple | list) or len(data) != 2:
+            raise InputTypeError("validation_data must be a pair (x, y)")
+        self._engine, architecture = engine, engine.architecture
+        self._inputs = _data.batch(data[0], architecture, "validation_data's x")
+        self._inputs.source.check_finite()
+        classifying = architecture.task is TaskType.Classification
+        read_targets = _data.labels if classifying else _data.regression_values
+        self._targets = read_targets(
+            "validation_data's y", data[1], self._inputs.rows, architecture.num_outputs
+        )
+
+    def scores(self) -> dict[str, float]:
+        outputs = self._engine.predict(self._inputs)
+        if isinstance(self._targets, np.ndarray):
+            classes = _scores.classification(outputs, self._targets)
+            return {"val_loss": classes.loss, "val_accuracy": classes.accuracy}
+        values = _scores.regression(outputs, self._targets)
+        return {"val_loss": 0.5 * outputs.shape[1] * values.mse, "val_mse": values.mse, "val_r2": values.r2}
+
+
+class Run:
+    def __init__(
+        self, engine: Engine, optimizer: Optimizer, plan: Plan, examples: Examples, validation_data: Any
+    ) -> None:
+        self.engine, self.optimizer, self.plan, self.examples = engine, optimizer, plan, examples
+        self.validation = None if validation_data is None else Validation(validation_data, engine)
+        self.history = History()
+        self.best_weights: Floats | None = None
+        if plan.keep_best == "accuracy" and not (
+            self.validation and engine.architecture.task is TaskType.Classification
+        ):
+            raise InputError("keep_best='accuracy' needs a classification network and validation_data")
+
+    def resume(self, path: PathLike | None) -> None:
+        if path is None:
+            raise InputError("resume=True needs checkpoint, the file to resume from")
+        if not os.path.exists(path):
+            return
+        state, progress = checkpoint_file.load(path)
+        with blaming(path):
+            if state.architecture != self.engine.architecture:
+                raise InputError("it holds a network with another architecture")
+            if progress is None:
+                raise InputError("it is not from a run of fit; open it with HCNN.load_checkpoint")
+            for name, value in self._lasting_settings().items():
+                if progress.settings.get(name) != value:
+                    raise InputError(
+                        f"its run has {name}={progress.settings.get(name)!r}, and this one has {value!r}"
+                    )
+        self.engine.restore(state)
+        self.optimizer, self.best_weights = state.optimizer, progress.best_weights
+        self.history = History(progress.history)
+        self.history.best_epoch = self._best_epoch()
+
+    def train(
+        self, net: object, callbacks: Sequence[Callback], checkpoint: PathLike | None, progress: bool | None
+    ) -> History:
+        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+            raise InputTypeError("callbacks must be a list of functions of (net, history)")
+        self._save(checkpoint)  # A path that cannot be written shows now, and not after an epoch.
+        stop = False
+        with _progress.bar(progress, self.examples.rows, self.plan.epochs, self.history) as bar:
+            while not stop and self.history.epochs < self.plan.epochs and not self._out_of_patience():
+                self.history._append(self._train_epoch(bar))
+                self.history.best_epoch = self._best_epoch()
+                if self.history.best_epoch == self.history.epochs - 1:
+                    self.best_weights = self.engine.weights()
+                stop = any([callback(net, self.history) for callback in callbacks])  # noqa: C419 (all must run)
+                self._save(checkpoint)
+        if self.best_weights is not None:
+            self.engine.set_weights(self.best_weights, clear_moments=False)
+        return self.history
+
+    def _train_epoch(self, bar: _progress.Bar) -> dict[str, float]:
+        plan, rows = self.plan, self.examples.rows
+        params = dataclasses.replace(plan.params, learning_rate=plan.schedule(self.history.epochs))
+        # Seeded by the step count, so that neither a resumed run nor a second call repeats an epoch.
+        seeds = plan.seed, self.engine.parameters.steps
+        order = shuffled(rows, *seeds) if plan.shuffle else None
+        total, seen, start = 0.0, 0, time.perf_counter()
+        for batch in self.examples.batches(plan.batch_size, order, np.random.default_rng((*seeds, 1))):
+            total += len(batch.x) * self.engine.train(batch, params, self.optimizer)
+            seen += len(batch.x)
+            bar.advance(len(batch.x), total / seen)
+        speed = rows / (time.perf_counter() - start)
+        return {
+            "loss": total / rows,
+            **(self.validation.scores() if self.validation else {}),
+            "learning_rate": params.learning_rate,
+            "seconds": time.perf_counter() - start,
+            "samples_per_second": speed,
+        }
+
+    def _best_epoch(self) -> int | None:
+        if self.plan.keep_best is None or not self.history.epochs:
+            return None
+        if self.plan.keep_best == "accuracy":
+            return int(np.argmax(self.history["val_accuracy"]))
+        return int(np.argmin(self.history["val_loss" if self.validation else "loss"]))
+
+    def _out_of_patience(self) -> bool:
+        best, patience = self.history.best_epoch, self.plan.patience
+        return best is not None and patience is not None and self.history.epochs - 1 - best >= patience
+
+    def _lasting_settings(self) -> dict[str, Any]:
+        """Those that a resumed run may not change."""
+        settings = {name: getattr(self.plan, name) for name in ("batch_size", "seed", "shuffle", "keep_best")}
+        return {**settings, "rows": self.examples.rows, "validated": self.validation is not None}
+
+    def _save(self, path: PathLike | None) -> None:
+        if path is not None:
+            progress = checkpoint_file.Progress(
+                self._lasting_settings(), dict(self.history), self.best_weights
+            )
+            checkpoint_file.save(path, self.engine.state(self.optimizer, self.plan.params), progress)
