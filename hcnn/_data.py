@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from hcnn._architecture import Architecture
 from hcnn._arrays import Floats, Selection, Source, finite_floats, real_array
+from hcnn._core.arrays import is_ready_row
 from hcnn._enums import TaskType
 from hcnn._errors import InputError
 
 Labels = NDArray[np.intp]
 ALL_ROWS = slice(None)
+INTEGERS = (int, np.integer)
 
 
 class Inputs:
@@ -123,7 +125,15 @@ def whole_batch(inputs: Inputs, name: str, y: Any, architecture: Architecture) -
     return Targets(name, y, inputs.rows, architecture).batch(inputs.read_finite(), inputs.width)
 
 
+def one_example(x: Any, target: Any, architecture: Architecture) -> Batch:
+    if is_ready_row(x, architecture.capacity):
+        return Targets("target", target, 1, architecture).batch(x, len(x))
+    return whole_batch(sample(x, architecture), "target", target, architecture)
+
+
 def labels(name: str, y: Any, rows: int, classes: int) -> Labels:
+    if rows == 1 and isinstance(y, INTEGERS) and 0 <= y < classes:
+        return np.array([y], np.intp)
     array = _target_array(name, y, rows)
     if array.size != rows or array.shape not in ((), (rows,), (rows, 1)):
         raise InputError(
@@ -133,7 +143,7 @@ def labels(name: str, y: Any, rows: int, classes: int) -> Labels:
     if array.dtype.kind != "f":
         # As unsigned numbers the negative labels are huge, so one comparison finds every bad one.
         whole = array.astype(np.int64)
-        if (whole.view(np.uint64).max() if rows > 1 else whole.item() % 2**64) < classes:
+        if whole.view(np.uint64).max() < classes:
             return whole.astype(np.intp, copy=False)
     array = array.astype(np.promote_types(array.dtype, np.float64)) if array.dtype.kind == "f" else array
     valid = (array >= 0) & (array < classes) & (array == np.floor(array))

@@ -12,7 +12,7 @@ import numpy as np
 
 from hcnn import _runtime  # noqa: F401  (chooses the instruction set)
 from hcnn._architecture import Architecture
-from hcnn._arrays import PIECE_VALUES, Floats
+from hcnn._arrays import FLOAT32, PIECE_VALUES, Floats
 from hcnn._core.arrays import all_finite
 from hcnn._core.network import Network
 from hcnn._core.optim import Parameters
@@ -121,10 +121,18 @@ class Engine:
             for rows in (ALL_ROWS,) if inputs.rows == 1 else inputs.source.pieces(row_cost):
                 self.network.predict(inputs.read_finite(rows), out[rows], features, self.threads)
         if not all_finite(out):
-            row = np.isfinite(out).all(axis=1).argmin()
-            raise DivergenceError(
-                f"the network overflows float32 on row {row}; scale the inputs or weights down"
-            )
+            raise _overflowed(out)
+        return out
+
+    def predict_row(self, x: Floats) -> Floats:
+        """The short way for one flat sample, where the general one would cost more than the arithmetic."""
+        if len(x) != self.trained_width:
+            self._warn_of_width(len(x))
+        out = np.empty(self.architecture.num_outputs, FLOAT32)
+        with self.lock:
+            self.network.predict(x, out, False, self.threads)
+        if not all_finite(out):
+            raise _overflowed(out[None])
         return out
 
     def train(self, batch: Batch, params: TrainParams, optimizer: Optimizer) -> float:
@@ -202,6 +210,11 @@ def _finite(gradients: Floats) -> Floats:
     if not all_finite(gradients):
         raise _diverged("the gradient")
     return gradients
+
+
+def _overflowed(out: Floats) -> DivergenceError:
+    row = np.isfinite(out).all(axis=1).argmin()
+    return DivergenceError(f"the network overflows float32 on row {row}; scale the inputs or weights down")
 
 
 def _diverged(what: str) -> DivergenceError:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from hcnn import _arch_format, _data, _fit, _optimizer, _settings, _specs, _summary
 from hcnn._architecture import Architecture
 from hcnn._arrays import Floats
+from hcnn._core.arrays import is_ready_row
 from hcnn._engine import Engine
 from hcnn._enums import Activation, OptimizerType, PoolType, TaskType
 from hcnn._epoch import Examples, Transform, shuffled
@@ -144,6 +145,9 @@ class HCNN:
 
         A 1-D array is one sample, and so is `(input_channels, N)` when there are several channels.
         """
+        engine = self._ready()
+        if is_ready_row(x, engine.architecture.capacity):
+            return engine.predict_row(x)
         return self._run(x, features=False)
 
     def predict_class(self, x: ArrayLike) -> Any:
@@ -232,7 +236,7 @@ class HCNN:
     def train_step(self, x: ArrayLike, target: ArrayLike, params: TrainParams | None = None) -> float:
         """One update on one sample. Returns its loss before the update."""
         engine = self._ready()
-        batch = _data.whole_batch(_data.sample(x, engine.architecture), "target", target, engine.architecture)
+        batch = _data.one_example(x, target, engine.architecture)
         return engine.train(batch, self._params(params), self._optimizer)
 
     def train_batch(self, x: ArrayLike, targets: ArrayLike, params: TrainParams | None = None) -> float:

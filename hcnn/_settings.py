@@ -18,7 +18,7 @@ Choice = TypeVar("Choice", bound=enum.Enum)
 
 def integer(name: str, value: Any, low: int, high: int = INT32_MAX) -> int:
     """A Python or NumPy integer in `low..high`. Floats and bools are refused."""
-    if isinstance(value, bool | np.bool_) or not isinstance(value, numbers.Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
         raise InputTypeError(f"{name} must be an integer, not {value!r}")
     whole = operator.index(value)
     if not low <= whole <= high:

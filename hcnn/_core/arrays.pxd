@@ -10,6 +10,12 @@ cdef class Buffer:
     cdef readonly object array
 
 
+# Where a C-contiguous array's data lies, for as long as the caller holds the array. None gives NULL.
+# These cost a tenth of what a typed memoryview does, which shows in calls on one small sample.
+cdef Rows rows_of(array) except *  # Of float32. The stride is the last axis's length.
+cdef const Py_ssize_t* indices_of(array) except? NULL
+
+
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return (a + b - 1) // b
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from hcnn._core.arrays cimport Buffer, add_to, ceil_div, clear, row, shifted
+from hcnn._core.arrays cimport Buffer, add_to, ceil_div, clear, indices_of, row, rows_of, shifted
 from hcnn._core.hashing cimport hash_pair
 from hcnn._core.kernels.table cimport Rows
 from hcnn._core.layer cimport Group, Job
@@ -31,7 +31,7 @@ cdef struct Batch:
 
 
 cdef class Network:
-    """Not for two threads at once. Arrays must have the shapes that the layers expect, and at least one row."""
+    """Not for two threads at once. Arrays must fit the layers and have at least one row; a flat `x` is one."""
 
     cdef Parameters parameters
     cdef Readout readout
@@ -71,16 +71,14 @@ cdef class Network:
         space.reserve(crew, self.check_memory)
         return crew
 
-    cdef Batch batch(self, Workspace space, const float[:, ::1] x, float[:, ::1] out, int threads) except *:
+    cdef Batch batch(self, Workspace space, x, out, int threads) except *:
         cdef Batch batch
-        batch.space, batch.crew = <void*>space, self.crew(space, x.shape[0], threads)
-        batch.x, batch.rows, batch.first_group = Rows(<float*>&x[0, 0], x.shape[1]), x.shape[0], 0
+        batch.x, batch.rows, batch.first_group = rows_of(x), 1 if x.ndim == 1 else len(x), 0
+        batch.space, batch.crew = <void*>space, self.crew(space, batch.rows, threads)
         batch.weights, batch.tables = self.parameters.current.data, self.tables.data
-        batch.seconds, batch.out, batch.noise = NULL, Rows(NULL, 0), 0
+        batch.seconds, batch.out, batch.noise = NULL, rows_of(out), 0
         if self.seconds is not None:
             batch.seconds = &self.seconds[0, 0]
-        if out is not None:
-            batch.out = Rows(&out[0, 0], out.shape[1])
         return batch
 
     cdef void prepare(self, bint backward) noexcept nogil:
@@ -88,7 +86,7 @@ cdef class Network:
             self.training.body.prepare(self.parameters.current.data, self.tables.data, backward)
             self.tables_version[backward] = self.parameters.version
 
-    def predict(self, const float[:, ::1] x, float[:, ::1] out, bint features_only, int threads):
+    def predict(self, x, out, bint features_only, int threads):
         cdef Workspace space = self.predicting
         cdef Batch batch = self.batch(space, x, out, threads)
         batch.features_only = features_only
@@ -102,23 +100,16 @@ cdef class Network:
             restore_float_mode(mode)
 
     def backpropagate(
-        self, const float[:, ::1] x, const Py_ssize_t[::1] labels, const float[:, ::1] values,
-        const float[::1] class_weights, const float[::1] sample_weights, uint64_t seed,
-        float[:, ::1] input_gradients, int threads,
+        self, x, labels, values, class_weights, sample_weights, uint64_t seed, input_gradients, int threads
     ):
         """Returns the mean loss, and leaves its gradients in the parameters. Pass labels or values."""
         cdef Batch batch = self.batch(self.training, x, input_gradients, threads)
         cdef double loss
         batch.noise = hash_pair(seed, self.parameters.steps)
-        batch.targets = Targets(NULL, NULL, NULL, NULL, outputs=self.readout.n_out, batch_size=batch.rows)
-        if labels is not None:
-            batch.targets.labels = &labels[0]
-        else:
-            batch.targets.values = &values[0, 0]
-        if class_weights is not None:
-            batch.targets.class_weights = &class_weights[0]
-        if sample_weights is not None:
-            batch.targets.sample_weights = &sample_weights[0]
+        batch.targets = Targets(
+            labels=indices_of(labels), values=rows_of(values).data, class_weights=rows_of(class_weights).data,
+            sample_weights=rows_of(sample_weights).data, outputs=self.readout.n_out, batch_size=batch.rows,
+        )
         with nogil:
             mode = flush_subnormals()
             self.prepare(False)

@@ -15,13 +15,14 @@ enum { LANE_BITS = 3, LANES = 8, TILE_ROWS = 3 };
 #define vmax _mm256_max_ps
 #define vmin _mm256_min_ps
 #define vsqrt _mm256_sqrt_ps
-#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 
 static inline vec vflip(vec v, int bit) {
     if (bit == 0) return _mm256_permute_ps(v, 0xB1);
     if (bit == 1) return _mm256_permute_ps(v, 0x4E);
     return _mm256_permute2f128_ps(v, v, 1);
 }
+
+#define vload_half_twice(address) _mm256_broadcast_ps((const __m128 *)(address))
 
 static inline vec vreverse(vec v) { return vflip(_mm256_permute_ps(v, 0x1B), 2); }
 

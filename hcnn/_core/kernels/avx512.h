@@ -15,13 +15,16 @@ enum { LANE_BITS = 4, LANES = 16, TILE_ROWS = 4 };
 #define vmax _mm512_max_ps
 #define vmin _mm512_min_ps
 #define vsqrt _mm512_sqrt_ps
-#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 
 static inline vec vflip(vec v, int bit) {
     if (bit == 0) return _mm512_shuffle_ps(v, v, 0xB1);
     if (bit == 1) return _mm512_shuffle_ps(v, v, 0x4E);
     if (bit == 2) return _mm512_shuffle_f32x4(v, v, 0xB1);
     return _mm512_shuffle_f32x4(v, v, 0x4E);
+}
+
+static inline vec vload_half_twice(const float *address) {
+    return _mm512_castpd_ps(_mm512_broadcast_f64x4(_mm256_castps_pd(_mm256_loadu_ps(address))));
 }
 
 static inline vec vreverse(vec v) {

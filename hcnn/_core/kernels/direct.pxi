@@ -12,14 +12,15 @@ cdef inline void add_tap(
     cdef vec[TALLEST_TILE] factors
     cdef vec value
     cdef int r, c
+    weights, x = opaque(weights), opaque(x)
     for r in range(rows):
         factors[r] = vsplat(weights[r * stride])
     for c in range(columns):
-        value = vload(x + (c ^ column_flip) * LANES)
+        value = held(vload(x + (c ^ column_flip) * LANES))
         if lane_bit >= 0:
             value = vflip(value, lane_bit)
         for r in range(rows):
-            sums[r * columns + c] = vfma(factors[r], value, sums[r * columns + c])
+            sums[r * columns + c] = held(vfma(factors[r], value, sums[r * columns + c]))
 
 
 cdef inline void convolve_tile(
@@ -36,9 +37,9 @@ cdef inline void convolve_tile(
     for _ in range(p.c_in):
         add_tap(sums, weights + p.dim, stride, x + v, -1, 0, rows, columns)
         for k in range(LANE_BITS):
-            add_tap(sums, weights + k, stride, opaque(x + v), k, 0, rows, columns)
+            add_tap(sums, weights + k, stride, x + v, k, 0, rows, columns)
         for k in range(column_bits):
-            add_tap(sums, weights + LANE_BITS + k, stride, opaque(x + v), -1, 1 << k, rows, columns)
+            add_tap(sums, weights + LANE_BITS + k, stride, x + v, -1, 1 << k, rows, columns)
         for k in range(LANE_BITS + column_bits, p.dim):
             add_tap(sums, weights + k, stride, x + (v ^ (<Py_ssize_t>1 << k)), -1, 0, rows, columns)
         weights += p.kernel.column_stride

@@ -17,11 +17,13 @@ cdef inline void butterflies(vec* values, int bits) noexcept nogil:
             if not c & (1 << k):
                 low, high = values[c], values[c | (1 << k)]
                 values[c] = vadd(low, high)
-                values[c | (1 << k)] = vsub(low, high)
+                values[c | (1 << k)] = vdifference(low, high)
 
 
-cdef inline void first_pass(float* y, const float* x, Gate gate, Py_ssize_t n, int bits, float slope) noexcept nogil:
-    """Transforms the lane bits and the next `bits` bits."""
+cdef inline void first_pass(
+    float* y, const float* x, Gate gate, Py_ssize_t n, int bits, float slope
+) noexcept nogil:
+    """Transforms the lane bits and the next `bits` bits. It leaves the top lane bit to the next pass, if any."""
     cdef vec[TILE_CELLS] values
     cdef Py_ssize_t v = 0
     cdef int c, k
@@ -29,26 +31,45 @@ cdef inline void first_pass(float* y, const float* x, Gate gate, Py_ssize_t n, i
         load_tile(values, x + v, 0, LANES, 1, 1 << bits)
         if gate.y != NULL:
             for c in range(1 << bits):
-                values[c] = rectify_gradient(values[c], vload(gate.y + v + c * LANES), gate.slope)
+                values[c] = rectify_gradient(values[c], vget(gate.y + v, c), gate.slope)
         for k in range(LANE_BITS):
-            for c in range(1 << bits):
-                values[c] = vfma(values[c], vsigns(k), vflip(values[c], k))
+            if k < LANE_BITS - 1 or n == LANES << bits:
+                for c in range(1 << bits):
+                    values[c] = vfma(values[c], vsigns(k), vflip(values[c], k))
         butterflies(values, bits)
         store_tile(y + v, 0, LANES, values, 1, 1 << bits, slope)
         v += LANES << bits
 
 
-cdef inline void later_pass(float* y, Py_ssize_t n, Py_ssize_t stride, float slope) noexcept nogil:
+cdef inline void later_pass(float* y, Py_ssize_t n, Py_ssize_t stride, bint top_lane_bit, float slope) noexcept nogil:
     cdef vec[TILE_CELLS] values
     cdef float* end = y + n
     cdef Py_ssize_t _
+    cdef int c
     while y < end:
         for _ in range(vectors(stride)):
-            load_tile(values, y, 0, stride, 1, 1 << PASS_BITS)
+            if top_lane_bit and LANE_BITS > 0:
+                # Loading the halves apart saves the slowest shuffle, the one across a whole vector.
+                for c in range(1 << PASS_BITS):
+                    values[c] = vfma(
+                        vload_half_twice(y + c * stride + LANES // 2), vsigns(max(0, LANE_BITS - 1)),
+                        vload_half_twice(y + c * stride),
+                    )
+            else:
+                load_tile(values, y, 0, stride, 1, 1 << PASS_BITS)
             butterflies(values, PASS_BITS)
             store_tile(y, 0, stride, values, 1, 1 << PASS_BITS, slope)
             y += LANES
         y += (stride << PASS_BITS) - stride
+
+
+cdef inline void first_passes(float* y, const float* x, Gate gate, Py_ssize_t n, int bits, float slope) noexcept nogil:
+    """One or two passes, whose strides are constants."""
+    if n == LANES << bits:
+        first_pass(y, x, gate, LANES << bits, bits, slope)
+    else:
+        first_pass(y, x, gate, n, bits, 1)
+        later_pass(y, n, LANES << bits, True, slope if n == LANES << (bits + PASS_BITS) else 1)
 
 
 cdef void transform(float* y, const float* x, Gate gate, int dim, float slope) noexcept nogil:
@@ -58,23 +79,22 @@ cdef void transform(float* y, const float* x, Gate gate, int dim, float slope) n
             transform(y + part * stride, x + part * stride, gate, dim - PASS_BITS, 1)
             if gate.y != NULL:
                 gate.y += stride
-        later_pass(y, n, stride, slope)
+        later_pass(y, n, stride, False, slope)
         return
 
     # The first pass takes the odd bits, since it has the lanes to do as well.
     cdef int bits = 0 if dim == LANE_BITS else (dim - LANE_BITS - 1) % PASS_BITS + 1
-    stride = LANES << bits
-    cdef float first_slope = slope if stride == n else 1
     if bits == 3:
-        first_pass(y, x, gate, n, 3, first_slope)
+        first_passes(y, x, gate, n, 3, slope)
     elif bits == 2:
-        first_pass(y, x, gate, n, 2, first_slope)
+        first_passes(y, x, gate, n, 2, slope)
     elif bits == 1:
-        first_pass(y, x, gate, n, 1, first_slope)
+        first_passes(y, x, gate, n, 1, slope)
     else:
-        first_pass(y, x, gate, n, 0, first_slope)
+        first_pass(y, x, gate, LANES, 0, slope)
+    stride = LANES << (bits + PASS_BITS)
     while stride < n:
-        later_pass(y, n, stride, slope if stride << PASS_BITS == n else 1)
+        later_pass(y, n, stride, False, slope if stride << PASS_BITS == n else 1)
         stride <<= PASS_BITS
 
 

@@ -15,14 +15,10 @@ enum { LANE_BITS = 2, LANES = 4, TILE_ROWS = 4 };
 #define vmin vminq_f32
 #define vsqrt vsqrtq_f32
 #define vsum vaddvq_f32
-#ifdef _MSC_VER
-#define prefetch(address) ((void)(address))
-#else
-#define prefetch __builtin_prefetch
-#endif
 
 static inline vec vfma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
 static inline vec vflip(vec v, int bit) { return bit == 0 ? vrev64q_f32(v) : vextq_f32(v, v, 2); }
+static inline vec vload_half_twice(const float *p) { return vcombine_f32(vld1_f32(p), vld1_f32(p)); }
 static inline vec vreverse(vec v) { return vflip(vflip(v, 0), 1); }
 static inline vec vif_greater(vec a, vec b, vec yes, vec no) { return vbslq_f32(vcgtq_f32(a, b), yes, no); }
 

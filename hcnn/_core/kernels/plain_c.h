@@ -22,5 +22,3 @@ static inline void vadd_sums(float *out, vec a, vec b, vec c, vec d) {
     out[2] += vsum(c);
     out[3] += vsum(d);
 }
-
-#define prefetch(address) ((void)(address))

@@ -10,6 +10,7 @@ enum { LANE_BITS = 2, LANES = 4, TILE_ROWS = 2 };
 
 static inline vec vsplat(float value) { return (vec){value, value, value, value}; }
 static inline vec vsqrt(vec v) { return (vec){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])}; }
+static inline vec vload_half_twice(const float *p) { return (vec){p[0], p[1], p[0], p[1]}; }
 static inline vec vreverse(vec v) { return (vec){v[3], v[2], v[1], v[0]}; }
 static inline float vsum(vec v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 

@@ -8,7 +8,6 @@
 
 cdef enum:
     RUN_BITS = 5  # A run's running sums start afresh after 32 vectors, which bounds their rounding error.
-    LOOK_AHEAD = 4
 
 
 cdef inline Py_ssize_t gray(Py_ssize_t step) noexcept nogil:

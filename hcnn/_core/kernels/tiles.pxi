@@ -56,7 +56,7 @@ cdef inline void add_outer_product(
     cdef int r, c
     cdef vec value
     for c in range(columns):
-        value = vload(right + c * stride)
+        value = held(vload(right + c * stride))
         for r in range(rows):
             sums[r * columns + c] = vfma(left[r], value, sums[r * columns + c])
 
@@ -75,17 +75,24 @@ cdef inline void load_tile(
 ) noexcept nogil:
     cdef int r, c
     for r in range(rows):
+        corner = opaque(corner)
         for c in range(columns):
-            sums[r * columns + c] = vload(corner + r * row_stride + c * column_stride)
+            sums[r * columns + c] = held(vload(corner + c * column_stride))
+        corner += row_stride
 
 
 cdef inline void store_tile(
     float* corner, Py_ssize_t row_stride, Py_ssize_t column_stride, vec* sums, int rows, int columns, float slope
 ) noexcept nogil:
     cdef int r, c
-    if slope != 1:
+    if slope == 0:
+        for c in range(rows * columns):
+            sums[c] = vmax(vzero(), sums[c])
+    elif slope != 1:
         for c in range(rows * columns):
             sums[c] = rectify(sums[c], slope)
     for r in range(rows):
+        corner = <float*>opaque(corner)
         for c in range(columns):
-            vstore(corner + r * row_stride + c * column_stride, sums[r * columns + c])
+            vstore(corner + c * column_stride, sums[r * columns + c])
+        corner += row_stride

@@ -10,6 +10,7 @@ cdef extern from * nogil:
         TILE_ROWS  # Rows of four vectors that fit in registers beside their operands.
 
     vec vload(const float* address)
+    vec vload_half_twice(const float* address)  # LANES / 2 floats, into both halves
     void vstore(float* address, vec v)
     vec vsplat(float value)
     vec vadd(vec a, vec b)
@@ -25,7 +26,6 @@ cdef extern from * nogil:
     vec vif_greater(vec a, vec b, vec yes, vec no)
     float vsum(vec v)
     void vadd_sums(float* out, vec a, vec b, vec c, vec d)  # out[0] += vsum(a), ..., out[3] += vsum(d)
-    void prefetch(const float* address)  # Never faults, whatever the address.
 
 cdef extern from * nogil:
     """
@@ -42,10 +42,27 @@ cdef extern from * nogil:
     #endif
         return address;
     }
+
+    #if defined(__AVX__)
+    #define vdifference(a, b) vfma(b, vsplat(-1), a)
+    #else
+    #define vdifference vsub
+    #endif
+
+    static inline vec held(vec v) {
+    #if defined(__GNUC__) && defined(__AVX__)
+        __asm__ volatile("" : "+v"(v));
+    #endif
+        return v;
+    }
     """
     const float LANE_SIGNS[4][16]
     # Hides an address from the optimiser, which would spill a tile's sums to save loading a vector again.
     const float* opaque(const float* address)
+    # Keeps a loaded vector in a register, where GCC would load it again for each use.
+    vec held(vec v)
+    # The same bits as vsub. AMD cores have separate adders, and this leaves them to the additions.
+    vec vdifference(vec a, vec b)
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t floats) noexcept nogil:
