@@ -26,7 +26,10 @@ COMMON_FLAGS = {
 }
 # A tile's size is a constant only once its function is inlined.
 FORCED_INLINE = {"unix": "inline __attribute__((always_inline))", "msvc": "__forceinline"}
+# A tile needs every vector register. GCC would give some to constants, and spill the tile's sums.
+GCC_KERNEL_FLAGS = ["-fno-move-loop-invariants", "-fno-tree-loop-im"]
 OPENMP_FLAGS = {"unix": (["-fopenmp"], ["-fopenmp"]), "msvc": (["/openmp"], [])}
+EMPTY_PROBE = "int main(void) { return 0; }\n"
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
 
@@ -47,11 +50,13 @@ class BuildCore(build_ext):
 
     def build_extensions(self) -> None:
         style = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
+        is_gcc = style == "unix" and self.can_build(EMPTY_PROBE, ["-Werror", *GCC_KERNEL_FLAGS], [])
         for extension in self.extensions:
             package, _, name = extension.name.rpartition(".")
             extension.extra_compile_args = COMMON_FLAGS[style] + ISA_FLAGS[style].get(name, [])
             if package.endswith("kernels"):
                 extension.define_macros = [("CYTHON_INLINE", FORCED_INLINE[style])]
+                extension.extra_compile_args += GCC_KERNEL_FLAGS if is_gcc else []
             if name == "threads" and self.use_openmp(*OPENMP_FLAGS[style]):
                 extension.extra_compile_args += OPENMP_FLAGS[style][0]
                 extension.extra_link_args += OPENMP_FLAGS[style][1]
@@ -63,14 +68,19 @@ class BuildCore(build_ext):
         choice = os.environ.get("HCNN_OPENMP", "0" if sys.platform == "darwin" else "")
         if choice:
             return choice != "0"
+        if self.can_build(OPENMP_PROBE, compile_flags, link_flags):
+            return True
+        self.warn("this compiler has no OpenMP: hcnn will run on one thread")
+        return False
+
+    def can_build(self, source: str, compile_flags: list[str], link_flags: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
-            probe.write_text(OPENMP_PROBE)
+            probe.write_text(source)
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=compile_flags)
                 self.compiler.link_executable(objects, "probe", folder, extra_postargs=link_flags)
             except (CompileError, LinkError):
-                self.warn("this compiler has no OpenMP: hcnn will run on one thread")
                 return False
         return True
 

@@ -15,8 +15,8 @@ cdef class Tanh(ChannelLayer):
         else:
             self.function, self.gradient = self.kernels.tanh, self.kernels.tanh_backward
 
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         self.function(channel.y, channel.x, self.n_in)
 
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         self.gradient(channel.dx, channel.dy, channel.x, channel.y, self.n_in)

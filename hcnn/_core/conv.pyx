@@ -8,8 +8,8 @@ cdef enum:
 
 
 cdef class Conv(Layer):
-    def __init__(self, c_in, c_out, dim, has_bias, slope, *, taps, tile, work_per_vertex):
-        n = 1 << dim
+    def __init__(self, c_in, c_out, dim, has_bias, slope, isotropic, *, tile, work_per_vertex):
+        n, taps = 1 << dim, 2 if isotropic else dim + 1
         self.dim, self.taps, self.has_bias, self.slope = dim, taps, has_bias, slope
         self.kernel_size = c_out * c_in * taps
         Layer.__init__(self, c_in, n, c_out, n, self.kernel_size + c_out * has_bias, work_per_vertex * n)

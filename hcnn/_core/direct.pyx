@@ -1,23 +1,35 @@
-"""Convs that work on the vertices themselves: block-pair, tiled and isotropic."""
+"""Convs that work on the vertices themselves: the block-pair and tiled strategies."""
 
 from hcnn._core.arrays cimport clear, row, shifted, skewed, whole_lines
 from hcnn._core.conv cimport Conv
-from hcnn._core.kernels.table cimport Convolution, Gather, Matrix, Product, Rows
+from hcnn._core.kernels.table cimport Convolution, Matrix, Product, Rows
 from hcnn._core.layer cimport Job, Needs, Phase
 
 
 cdef enum:
     TILE = 2048
-    PATCH = 256  # Vertices whose taps are gathered at a time, to be used from the L1 cache.
+    PATCH = 256  # Vertices taken at a time, so that each is used many times from the L1 cache.
 
 
 cdef class DirectConv(Conv):
-    """Everything but the convolution itself. The kernel's gradient is dz times the gathered taps."""
+    """Cuts up the work, which subclasses do in `convolve` and `add_products`."""
 
-    cdef Gather gather
+    cdef bint tiled
+
+    def __init__(self, c_in, c_out, dim, has_bias, slope, isotropic, tiled, work):
+        """A tiled conv works in ranges of vertices that threads can share. Otherwise a cube is one sweep."""
+        self.tiled, tile = tiled, TILE if tiled else 1 << dim
+        Conv.__init__(self, c_in, c_out, dim, has_bias, slope, isotropic, tile=tile, work_per_vertex=work)
+
+    @property
+    def strategy(self):
+        return "tiled" if self.tiled else "block"
 
     cdef void convolve(self, Convolution conv, Py_ssize_t start, float* local) noexcept nogil:
         """Writes one tile of vertices."""
+
+    cdef void add_products(self, float* sums, Rows dz, const float* x, Py_ssize_t start, float* local) noexcept nogil:
+        """Adds one patch's share of each kernel weight's gradient to a vector of `sums`."""
 
     cdef Matrix backward_kernel(self, const Job* job) noexcept nogil:
         return self.kernel(job.weights, True)
@@ -31,7 +43,7 @@ cdef class DirectConv(Conv):
             tables=0,
             kept=0,
             shared=self.parts * self.part_size + samples * self.c_out * self.n_out,
-            local=sums + (self.c_in * self.taps + self.c_out) * skewed(self.patch()),
+            local=sums + self.c_out * skewed(self.patch()),
         )
 
     cdef void forward(self, const Job* job) noexcept nogil:
@@ -57,8 +69,8 @@ cdef class DirectConv(Conv):
     cdef void gradient_part(self, const Job* job, Py_ssize_t part, float* sums) noexcept nogil:
         cdef Py_ssize_t patch = self.patch(), n = self.n_in, start, sample, step, o
         cdef float* gradients = job.shared + part * self.part_size
-        cdef Rows taps = Rows(sums + whole_lines(self.kernel_size * self.kernels.lanes), skewed(patch))
-        cdef Rows dz = shifted(taps, self.c_in * self.taps, 0)
+        cdef Rows dz = Rows(sums + whole_lines(self.kernel_size * self.kernels.lanes), skewed(patch))
+        cdef float* unused = row(dz, self.c_out)
         clear(gradients, self.part_size)
         clear(sums, self.kernel_size * self.kernels.lanes)
         for sample in range(job.group.samples):
@@ -71,14 +83,8 @@ cdef class DirectConv(Conv):
                         row(dz, o), row(job.dy, sample) + o * n + start, row(job.y, sample) + o * n + start,
                         patch, self.slope,
                     )
-                self.gather_patch(taps, row(job.x, sample), self.c_in, start)
-                self.kernels.add_dots(sums, taps, self.c_in * self.taps, dz, self.c_out, patch)
+                self.add_products(sums, dz, row(job.x, sample), start, unused)
         self.kernels.fold(gradients, sums, self.kernel_size)
-
-    cdef void gather_patch(self, Rows taps, const float* x, Py_ssize_t channels, Py_ssize_t start) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(channels):
-            self.gather(shifted(taps, i * self.taps, 0), x + i * self.n_in, self.dim, start, self.patch())
 
     cdef void backward_tile(self, const Job* job, Py_ssize_t index, float* local) noexcept nogil:
         cdef Py_ssize_t sample = index // self.tiles
@@ -90,48 +96,33 @@ cdef class DirectConv(Conv):
 
 
 cdef class BlockPairConv(DirectConv):
-    """Takes a sample's whole cube in one sweep."""
+    """Keeps a tile of outputs in registers through all the input channels and taps."""
 
-    def __init__(self, c_in, c_out, dim, has_bias, slope, tile=1 << 30):
-        work = c_out * (c_in * (dim + 1) + 4)
-        Conv.__init__(self, c_in, c_out, dim, has_bias, slope, taps=dim + 1, tile=tile, work_per_vertex=work)
-        self.gather = self.kernels.gather_taps
-
-    @property
-    def strategy(self):
-        return "block"
+    def __init__(self, c_in, c_out, dim, has_bias, slope, tiled):
+        DirectConv.__init__(self, c_in, c_out, dim, has_bias, slope, False, tiled, c_out * (c_in * (dim + 1) + 4))
 
     cdef void convolve(self, Convolution conv, Py_ssize_t start, float* local) noexcept nogil:
         self.kernels.convolve(conv, start, self.tile)
 
-
-cdef class TiledConv(BlockPairConv):
-    """The same arithmetic in ranges of vertices, which threads can share."""
-
-    def __init__(self, c_in, c_out, dim, has_bias, slope):
-        BlockPairConv.__init__(self, c_in, c_out, dim, has_bias, slope, TILE)
-
-    @property
-    def strategy(self):
-        return "tiled"
+    cdef void add_products(self, float* sums, Rows dz, const float* x, Py_ssize_t start, float* local) noexcept nogil:
+        cdef Py_ssize_t pair = self.taps * self.kernels.lanes, i
+        for i in range(self.c_in):
+            self.kernels.add_tap_products(
+                Rows(sums + i * pair, self.c_in * pair), dz, self.c_out, x + i * self.n_in, self.dim, start,
+                self.patch(),
+            )
 
 
-cdef class IsotropicConv(DirectConv):
-    """Sums each input channel's neighbours once, which leaves a matrix product with two taps."""
+cdef class NeighbourSumConv(DirectConv):
+    """An isotropic conv. Summing each input channel's neighbours once leaves a product with two taps."""
 
-    def __init__(self, c_in, c_out, dim, has_bias, slope):
-        work = c_in * (2 * c_out + dim)
-        Conv.__init__(self, c_in, c_out, dim, has_bias, slope, taps=2, tile=TILE, work_per_vertex=work)
-        self.gather = self.kernels.gather_isotropic
-
-    @property
-    def strategy(self):
-        return "isotropic"
+    def __init__(self, c_in, c_out, dim, has_bias, slope, tiled):
+        DirectConv.__init__(self, c_in, c_out, dim, has_bias, slope, True, tiled, c_in * (2 * c_out + dim))
 
     cdef Needs needs(self, Py_ssize_t samples) noexcept nogil:
         cdef Needs needs = DirectConv.needs(self, samples)
         needs.tables = self.kernel_size
-        needs.local = max(needs.local, 2 * self.c_out * skewed(self.patch()))
+        needs.local += 2 * max(self.c_in, self.c_out) * skewed(self.patch())
         return needs
 
     cdef void prepare(self, const float* weights, float* tables, bint backward) noexcept nogil:
@@ -144,6 +135,16 @@ cdef class IsotropicConv(DirectConv):
 
     cdef Matrix backward_kernel(self, const Job* job) noexcept nogil:
         return Matrix(data=job.tables, row_stride=2 * self.c_out, column_stride=2)
+
+    cdef void gather_patch(self, Rows taps, const float* x, Py_ssize_t channels, Py_ssize_t start) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(channels):
+            self.kernels.gather_isotropic(shifted(taps, 2 * i, 0), x + i * self.n_in, self.dim, start, self.patch())
+
+    cdef void add_products(self, float* sums, Rows dz, const float* x, Py_ssize_t start, float* local) noexcept nogil:
+        cdef Rows taps = Rows(local, skewed(self.patch()))
+        self.gather_patch(taps, x, self.c_in, start)
+        self.kernels.add_dots(sums, taps, 2 * self.c_in, dz, self.c_out, self.patch())
 
     cdef void convolve(self, Convolution conv, Py_ssize_t start, float* local) noexcept nogil:
         cdef Py_ssize_t patch = self.patch(), _

@@ -16,7 +16,7 @@ cdef class Dropout(ChannelLayer):
         self.limit, self.gain = int(probability * 2.0**32), 1 / (1 - probability)
         self.whole_channels = whole_channels
 
-    cdef void mask(self, const Job* job, Channel channel, float* out, const float* values) noexcept nogil:
+    cdef void mask(self, const Job* job, const Channel* channel, float* out, const float* values) noexcept nogil:
         cdef uint64_t place = (job.group.first_sample + channel.sample) * self.c_in + channel.number
         cdef uint32_t key = hash_pair(job.group.noise, place) >> 32
         if not job.group.training:
@@ -26,8 +26,8 @@ cdef class Dropout(ChannelLayer):
         else:
             self.kernels.dropout(out, values, self.n_in, key, self.limit, self.gain)
 
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         self.mask(job, channel, channel.y, channel.x)
 
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         self.mask(job, channel, channel.dx, channel.dy)

@@ -68,5 +68,5 @@ cdef struct Channel:
 
 
 cdef class ChannelLayer(Layer):
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil

@@ -62,35 +62,31 @@ cdef class ChannelLayer(Layer):
             clear(job.gradients, self.weight_count)
             self.run(<Phase>backward_samples, job, self.c_in, self.work)
 
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         """Writes channel.y."""
 
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         """Writes channel.dx, and adds to the gradients of this channel's weights."""
 
 
-cdef inline Channel channel_of(Layer layer, const Job* job, Py_ssize_t sample, Py_ssize_t number) noexcept nogil:
-    return Channel(
-        sample=sample,
-        number=number,
-        x=row(job.x, sample) + number * layer.n_in,
-        y=row(job.y, sample) + number * layer.n_out,
-        dy=NULL,
-        dx=NULL,
-    )
+cdef inline void take_channel(ChannelLayer layer, const Job* job, Py_ssize_t number, bint backward) noexcept nogil:
+    cdef Channel channel
+    cdef Py_ssize_t sample
+    for sample in range(job.group.samples):
+        channel.number, channel.sample = number, sample
+        channel.x = row(job.x, sample) + number * layer.n_in
+        channel.y = row(job.y, sample) + number * layer.n_out
+        if backward:
+            channel.dy = row(job.dy, sample) + number * layer.n_out
+            channel.dx = row(job.dx, sample) + number * layer.n_in
+            layer.backward_channel(job, &channel)
+        else:
+            layer.forward_channel(job, &channel)
 
 
 cdef void forward_samples(ChannelLayer layer, const Job* job, Py_ssize_t number, float* local) noexcept nogil:
-    cdef Py_ssize_t sample
-    for sample in range(job.group.samples):
-        layer.forward_channel(job, channel_of(layer, job, sample, number))
+    take_channel(layer, job, number, False)
 
 
 cdef void backward_samples(ChannelLayer layer, const Job* job, Py_ssize_t number, float* local) noexcept nogil:
-    cdef Py_ssize_t sample
-    cdef Channel channel
-    for sample in range(job.group.samples):
-        channel = channel_of(layer, job, sample, number)
-        channel.dy = row(job.dy, sample) + number * layer.n_out
-        channel.dx = row(job.dx, sample) + number * layer.n_in
-        layer.backward_channel(job, channel)
+    take_channel(layer, job, number, True)

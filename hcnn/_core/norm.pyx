@@ -29,11 +29,11 @@ cdef class Norm(ChannelLayer):
     cdef Needs needs(self, Py_ssize_t samples) noexcept nogil:
         return Needs(tables=0, kept=2 * samples * self.c_in, shared=0, local=0)
 
-    cdef float* statistics(self, const Job* job, Channel channel) noexcept nogil:
+    cdef float* statistics(self, const Job* job, const Channel* channel) noexcept nogil:
         """The mean and the variance that the forward pass used."""
         return job.kept + 2 * (channel.number * job.group.samples + channel.sample)
 
-    cdef Normalisation normalisation(self, const Job* job, Channel channel) noexcept nogil:
+    cdef Normalisation normalisation(self, const Job* job, const Channel* channel) noexcept nogil:
         cdef const float* statistics = self.statistics(job, channel)
         cdef const float* weights = job.weights + channel.number
         return Normalisation(
@@ -45,7 +45,7 @@ cdef class Norm(ChannelLayer):
             slope=self.slope,
         )
 
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         cdef float* statistics = self.statistics(job, channel)
         if self.running and not job.group.training:
             statistics[0] = job.weights[RUNNING_MEAN * self.c_in + channel.number]
@@ -55,7 +55,7 @@ cdef class Norm(ChannelLayer):
             statistics[1] = self.kernels.total_squares(channel.x, self.n_in, statistics[0]) / self.n_in
         self.kernels.normalise(channel.y, channel.x, self.n_in, self.normalisation(job, channel))
 
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         cdef const float* statistics = self.statistics(job, channel)
         cdef float* gradients = job.gradients + channel.number
         self.kernels.normalise_backward(

@@ -17,10 +17,10 @@ cdef class Pool(ChannelLayer):
         else:
             self.function, self.gradient = self.kernels.max_pool, self.kernels.max_pool_backward
 
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         self.function(channel.y, channel.x, self.n_in)
 
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         self.gradient(channel.dx, channel.dy, channel.x, channel.y, self.n_in)
 
 
@@ -28,10 +28,10 @@ cdef class Mean(ChannelLayer):
     def __init__(self, channels, dim):
         ChannelLayer.__init__(self, channels, 1 << dim, 1, work_per_value=3)
 
-    cdef void forward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         channel.y[0] = self.kernels.total(channel.x, self.n_in) / self.n_in
 
-    cdef void backward_channel(self, const Job* job, Channel channel) noexcept nogil:
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
         cdef float share = channel.dy[0] / self.n_in
         cdef Py_ssize_t v
         for v in range(self.n_in):

@@ -1,4 +1,6 @@
 from hcnn._core.conv import Conv
 
 class SpectralConv(Conv):
-    def __init__(self, c_in: int, c_out: int, dim: int, has_bias: bool, slope: float) -> None: ...
+    def __init__(
+        self, c_in: int, c_out: int, dim: int, has_bias: bool, slope: float, isotropic: bool
+    ) -> None: ...

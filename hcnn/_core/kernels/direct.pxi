@@ -53,21 +53,58 @@ cdef void convolve(Convolution conv, Py_ssize_t start, Py_ssize_t n) noexcept no
     tile_grid(convolve_tile, &problem, conv.c_out, vectors(n))
 
 
-cdef void gather_taps(Rows taps, const float* x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    """Writes dim + 1 rows: what each tap sees from vertices start..start + n of one channel."""
-    cdef Py_ssize_t v, flip
-    cdef float* row
-    cdef vec value
-    cdef int k
-    for v in range(vectors(n)):
-        value = vget(x + start, v)
-        vput(taps.data + dim * taps.stride, v, value)
-        for k in range(LANE_BITS):
-            vput(taps.data + k * taps.stride, v, vflip(value, k))
-    for k in range(LANE_BITS, dim):
-        row, flip = taps.data + k * taps.stride, <Py_ssize_t>1 << k
-        for v in range(vectors(n)):
-            vput(row, v, vload(x + ((start + v * LANES) ^ flip)))
+cdef struct TapProducts:
+    float* sums
+    Py_ssize_t sums_stride  # From one output channel to the next.
+    Rows dz
+    const float* x
+    int dim
+    Py_ssize_t start
+    Py_ssize_t n
+
+
+cdef inline void tap_products_tile(
+    const TapProducts* p, int first_tap, Py_ssize_t column, int rows, int columns, bint lane_taps
+) noexcept nogil:
+    """Taps by output channels."""
+    cdef float* out = p.sums + column * p.sums_stride + first_tap * LANES
+    cdef const float* dz = p.dz.data + column * p.dz.stride
+    cdef Py_ssize_t[TALLEST_TILE] flips
+    cdef vec[TALLEST_TILE] seen
+    cdef vec[TILE_CELLS] sums
+    cdef Py_ssize_t v = p.start, stop = p.start + p.n
+    cdef int r
+    for r in range(rows):  # The mask makes the last tap the vertex itself.
+        flips[r] = (<Py_ssize_t>1 << (first_tap + r)) & ((<Py_ssize_t>1 << p.dim) - 1)
+    load_tile(sums, out, LANES, p.sums_stride, rows, columns)
+    while v < stop:
+        for r in range(rows):
+            seen[r] = vflip(vload(p.x + v), first_tap + r) if lane_taps else vload(p.x + (v ^ flips[r]))
+        add_outer_product(sums, seen, rows, dz, p.dz.stride, columns)
+        dz += LANES
+        v += LANES
+    store_tile(out, LANES, p.sums_stride, sums, rows, columns, 1)
+
+
+cdef inline void lane_taps_tile(
+    const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns
+) noexcept nogil:
+    tap_products_tile(<const TapProducts*>problem, row, column, rows, columns, True)
+
+
+cdef inline void far_taps_tile(
+    const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns
+) noexcept nogil:
+    tap_products_tile(<const TapProducts*>problem, LANE_BITS + row, column, rows, columns, False)
+
+
+cdef void add_tap_products(
+    Rows sums, Rows dz, Py_ssize_t c_out, const float* x, int dim, Py_ssize_t start, Py_ssize_t n
+) noexcept nogil:
+    """For one input channel: adds dz[o] times what tap k sees to vector k of row o, ready for `fold`."""
+    cdef TapProducts problem = TapProducts(sums.data, sums.stride, dz, x, dim, start, n)
+    tile_grid(lane_taps_tile, &problem, LANE_BITS, c_out)
+    tile_grid(far_taps_tile, &problem, dim + 1 - LANE_BITS, c_out)
 
 
 cdef inline void sum_neighbours(
@@ -75,20 +112,22 @@ cdef inline void sum_neighbours(
 ) noexcept nogil:
     cdef vec[8] sums
     cdef vec value
+    cdef float* vertices = <float*>opaque(out + stride)
     cdef const float* other
     cdef int c, k
     for c in range(1 << bits):
-        value = vload(x + v + c * LANES)
-        vstore(out + stride + c * LANES, value)
+        value = held(vget(x + v, c))
+        vput(vertices, c, value)
         sums[c] = vflip(value, 0) if LANE_BITS > 0 else vzero()
         for k in range(1, LANE_BITS):
             sums[c] = vadd(sums[c], vflip(value, k))
+        sums[c] = held(sums[c])
     for k in range(bits):
         other = opaque(x + v)
         for c in range(1 << bits):
             sums[c] = vadd(sums[c], vload(other + (c ^ (1 << k)) * LANES))
     for k in range(LANE_BITS + bits, dim):
-        other = x + (v ^ (<Py_ssize_t>1 << k))
+        other = opaque(x + (v ^ (<Py_ssize_t>1 << k)))
         for c in range(1 << bits):
             sums[c] = vadd(sums[c], vload(other + c * LANES))
     for c in range(1 << bits):
@@ -96,7 +135,7 @@ cdef inline void sum_neighbours(
 
 
 cdef void gather_isotropic(Rows taps, const float* x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    """Like gather_taps, with two rows: the sum of the neighbours, and the vertex."""
+    """Writes two rows for `n` vertices of one channel: the sum of the neighbours, and the vertex."""
     cdef Py_ssize_t v = 0
     while v + 8 * LANES <= n:
         sum_neighbours(taps.data + v, taps.stride, x, dim, start + v, 3)

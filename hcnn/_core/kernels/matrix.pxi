@@ -1,4 +1,4 @@
-# The two matrix products, for the readout and for convs whose taps have been gathered into rows.
+# The two matrix products, for the readout and for isotropic convs.
 
 cdef inline void combine_tile(
     const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns

@@ -64,11 +64,10 @@ cdef struct Frequency:
     Py_ssize_t s
 
 
-cdef inline void mix_tile(
-    const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns
+cdef inline void multiply_tile(
+    const Frequency* p, Py_ssize_t row, Py_ssize_t column, int rows, int columns, bint with_scalars
 ) noexcept nogil:
     """Output channels by samples. The samples share the work of forming M."""
-    cdef const Frequency* p = <const Frequency*>problem
     cdef Py_ssize_t stride = p.x.rows.stride, channel_stride = p.x.samples * stride, _
     cdef const float* x = p.x.rows.data + column * stride + p.s
     cdef const float* across_lanes = p.across_lanes + row * LANES
@@ -79,7 +78,9 @@ cdef inline void mix_tile(
     start_tile(sums, NULL, 0, rows, columns)
     for _ in range(p.x.channels):
         for r in range(rows):
-            factors[r] = vadd(vsplat(scalars[r]), vload(across_lanes + r * LANES))
+            factors[r] = vget(across_lanes, r)
+            if with_scalars:
+                factors[r] = vadd(vsplat(scalars[r]), factors[r])
         add_outer_product(sums, factors, rows, x, stride, columns)
         x += channel_stride
         across_lanes += p.out.channels * LANES
@@ -88,6 +89,12 @@ cdef inline void mix_tile(
         p.out.rows.data + row * channel_stride + column * stride + p.s,
         channel_stride, stride, sums, rows, columns, 1,
     )
+
+
+cdef inline void mix_tile(
+    const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns
+) noexcept nogil:
+    multiply_tile(<const Frequency*>problem, row, column, rows, columns, True)
 
 
 cdef void mix(
@@ -126,6 +133,23 @@ cdef enum:
     SLOTS = LANE_BITS + RUN_BITS  # One vector for each tap whose sign varies inside a run.
 
 
+cdef inline void add_products(
+    vec* sums, const Run* p, Py_ssize_t row, Py_ssize_t column, Py_ssize_t vector, int rows, int columns
+) noexcept nogil:
+    """Of output channels with input channels, for every sample, at one vector of the run."""
+    cdef Py_ssize_t stride = p.x.rows.stride, channel_stride = p.x.samples * stride, _
+    cdef const float* dz = p.dz.rows.data + row * channel_stride + p.start + vector * LANES
+    cdef const float* x = p.x.rows.data + column * channel_stride + p.start + vector * LANES
+    cdef vec[TALLEST_TILE] factors
+    cdef int r
+    for _ in range(p.x.samples):
+        for r in range(rows):
+            factors[r] = vload(dz + r * channel_stride)
+        add_outer_product(sums, factors, rows, x, channel_stride, columns)
+        dz += stride
+        x += stride
+
+
 cdef inline void correlate_tile(
     const void* problem, Py_ssize_t row, Py_ssize_t column, int rows, int columns
 ) noexcept nogil:
@@ -135,27 +159,16 @@ cdef inline void correlate_tile(
     flips. So each step costs one subtraction a pair beyond its products, however many bits there are.
     """
     cdef const Run* p = <const Run*>problem
-    cdef Py_ssize_t stride = p.x.rows.stride, channel_stride = p.x.samples * stride, step, _
-    cdef const float* dz_start = p.dz.rows.data + row * channel_stride + p.start
-    cdef const float* x_start = p.x.rows.data + column * channel_stride + p.start
-    cdef const float* dz
-    cdef const float* x
+    cdef Py_ssize_t step
     cdef vec[TILE_CELLS] sums
-    cdef vec[TALLEST_TILE] factors
     cdef vec[RUN_BITS + 1][TILE_CELLS] flips
     cdef vec* alternating
-    cdef int r, c, k
+    cdef int c, k
     start_tile(sums, NULL, 0, rows, columns)
     for k in range(p.bits + 1):
         start_tile(flips[k], NULL, 0, rows, columns)
     for step in range(1 << p.bits):
-        dz, x = dz_start + gray(step) * LANES, x_start + gray(step) * LANES
-        for _ in range(p.x.samples):
-            for r in range(rows):
-                factors[r] = vload(dz + r * channel_stride)
-            add_outer_product(sums, factors, rows, x, channel_stride, columns)
-            dz += stride
-            x += stride
+        add_products(sums, p, row, column, gray(step), rows, columns)
         # The last step leaves the run's total in the slot after the bits.
         alternating = flips[FLIPPED_BIT[step + 1] if step + 1 < (1 << p.bits) else p.bits]
         for c in range(rows * columns):
@@ -199,9 +212,17 @@ cdef inline void add_to_taps(
             flips += 1
 
 
-cdef void correlate(float* kernel, Spectra dz, Spectra x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    """Adds N times the share of `n` frequencies to the kernel's gradient."""
+cdef inline void correlate_runs(
+    Tile tile, float* kernel, Spectra dz, Spectra x, int dim, Py_ssize_t start, Py_ssize_t n
+) noexcept nogil:
     cdef Run run = Run(kernel=kernel, dz=dz, x=x, dim=dim, bits=min(dim - LANE_BITS, RUN_BITS), start=start)
     while run.start < start + n:
-        tile_grid(correlate_tile, &run, dz.channels, x.channels)
+        tile_grid(tile, &run, dz.channels, x.channels)
         run.start += LANES << run.bits
+
+
+cdef void correlate(
+    float* kernel, Spectra dz, Spectra x, int dim, Py_ssize_t start, Py_ssize_t n
+) noexcept nogil:
+    """Adds N times the share of `n` frequencies to the kernel's gradient."""
+    correlate_runs(correlate_tile, kernel, dz, x, dim, start, n)

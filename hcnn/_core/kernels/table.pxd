@@ -70,10 +70,19 @@ ctypedef void (*RowForward)(float* y, const float* x, Py_ssize_t n) noexcept nog
 ctypedef void (*RowBackward)(
     float* dx, const float* dy, const float* x, const float* y, Py_ssize_t n
 ) noexcept nogil
-ctypedef void (*Gather)(Rows taps, const float* x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil
 ctypedef bint (*Update)(
     OptimizerState new, OptimizerState old, const float* gradients, StepSizes sizes, Py_ssize_t n
 ) noexcept nogil
+
+cdef struct SpectralKernels:
+    Py_ssize_t (*mixer_size)(Py_ssize_t pairs, int dim) noexcept nogil
+    void (*build_mixer)(float* mixer, Matrix kernel, Py_ssize_t c_out, Py_ssize_t c_in, int dim) noexcept nogil
+    void (*mix)(
+        Spectra out, Spectra x, const float* mixer, int dim, Py_ssize_t start, Py_ssize_t n, float* scratch
+    ) noexcept nogil
+    void (*correlate)(
+        float* kernel, Spectra dz, Spectra x, int dim, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil
 
 cdef struct Kernels:
     int lanes
@@ -87,8 +96,10 @@ cdef struct Kernels:
 
     # direct.pxi
     void (*convolve)(Convolution conv, Py_ssize_t start, Py_ssize_t n) noexcept nogil
-    Gather gather_taps
-    Gather gather_isotropic
+    void (*add_tap_products)(
+        Rows sums, Rows dz, Py_ssize_t c_out, const float* x, int dim, Py_ssize_t start, Py_ssize_t n
+    ) noexcept nogil
+    void (*gather_isotropic)(Rows taps, const float* x, int dim, Py_ssize_t start, Py_ssize_t n) noexcept nogil
 
     # hadamard.pxi
     void (*hadamard)(float* y, const float* x, int dim, float slope) noexcept nogil
@@ -96,15 +107,8 @@ cdef struct Kernels:
         float* out, const float* dy, const float* y, int dim, float slope
     ) noexcept nogil
 
-    # spectral.pxi
-    Py_ssize_t (*mixer_size)(Py_ssize_t pairs, int dim) noexcept nogil
-    void (*build_mixer)(float* mixer, Matrix kernel, Py_ssize_t c_out, Py_ssize_t c_in, int dim) noexcept nogil
-    void (*mix)(
-        Spectra out, Spectra x, const float* mixer, int dim, Py_ssize_t start, Py_ssize_t n, float* scratch
-    ) noexcept nogil
-    void (*correlate)(
-        float* kernel, Spectra dz, Spectra x, int dim, Py_ssize_t start, Py_ssize_t n
-    ) noexcept nogil
+    SpectralKernels spectral  # spectral.pxi
+    SpectralKernels isotropic  # isotropic.pxi
 
     # activation.pxi
     float (*gate)(float* dz, const float* dy, const float* y, Py_ssize_t n, float slope) noexcept nogil

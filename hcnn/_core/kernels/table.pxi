@@ -4,7 +4,8 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint32_t
 
 from hcnn._core.kernels.table cimport (
-    Convolution, Kernels, Matrix, Normalisation, OptimizerState, Product, Rows, Spectra, StepSizes,
+    Convolution, Kernels, Matrix, Normalisation, OptimizerState, Product, Rows, Spectra, SpectralKernels,
+    StepSizes,
 )
 
 include "vector.pxi"
@@ -13,6 +14,7 @@ include "matrix.pxi"
 include "direct.pxi"
 include "hadamard.pxi"
 include "spectral.pxi"
+include "isotropic.pxi"
 include "activation.pxi"
 include "norm.pxi"
 include "pool.pxi"
@@ -24,14 +26,12 @@ cdef Kernels kernels = Kernels(
     add_dots=add_dots,
     fold=fold,
     convolve=convolve,
-    gather_taps=gather_taps,
+    add_tap_products=add_tap_products,
     gather_isotropic=gather_isotropic,
     hadamard=hadamard,
     hadamard_gradient=hadamard_gradient,
-    mixer_size=mixer_size,
-    build_mixer=build_mixer,
-    mix=mix,
-    correlate=correlate,
+    spectral=SpectralKernels(mixer_size, build_mixer, mix, correlate),
+    isotropic=SpectralKernels(isotropic_mixer_size, build_isotropic_mixer, mix_isotropic, correlate_isotropic),
     gate=gate,
     tanh=tanh_forward,
     tanh_backward=tanh_backward,
