@@ -53,16 +53,13 @@ def images(folder: Path) -> Demo:
 
 def run(demo: Demo) -> None:
     info = runtime_info()
-    print(
-        f"{demo.title}\n{len(demo.train[0]):,} training samples, {info.isa} kernels, threads: {info.threads}\n"
-    )
+    print(f"{demo.title}\n{len(demo.train[0]):,} samples, {info.isa} kernels, threads: {info.threads}\n")
     print(demo.net.summary(), end="\n\n", flush=True)
     start = time.perf_counter()
     history = demo.net.fit(*demo.train, **demo.settings, progress=True)
     seconds = time.perf_counter() - start
-    print(
-        f"\ntrained in {seconds:.1f} s at {history.epochs * len(demo.train[0]) / seconds:,.0f} samples per second"
-    )
+    speed = history.epochs * len(demo.train[0]) / seconds
+    print(f"\ntrained in {seconds:.1f} s at {speed:,.0f} samples per second")
     print(f"test accuracy: {evaluate_classification(demo.net, *demo.test).accuracy:.2f}%")
     with tempfile.TemporaryDirectory() as folder:
         demo.net.save(Path(folder, "demo"))

@@ -201,7 +201,7 @@ class Engine:
     def _warn_of_width(self, width: int) -> None:
         if self.trained_width is not None:
             warnings.warn(
-                f"these rows have {width} values, but the network was last trained on rows of {self.trained_width}",
+                f"these rows have width {width}, but the network was last trained on {self.trained_width}",
                 stacklevel=_frames_to_caller(),
             )
 

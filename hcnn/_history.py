@@ -46,7 +46,7 @@ class History(Mapping[str, list[float]]):
         """Draws the losses, and beside them the validation accuracy. Returns the Matplotlib figure."""
         with needing("plot"):
             from matplotlib import pyplot
-        panels = {"loss": ("loss", "val_loss")}
+        panels: dict[str, tuple[str, ...]] = {"loss": ("loss", "val_loss")}
         if "val_accuracy" in self:
             panels["accuracy (%)"] = ("val_accuracy",)
         figure, axes = pyplot.subplots(

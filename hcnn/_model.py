@@ -38,6 +38,12 @@ class HCNN:
     of every vertex. Python threads may share a network: their calls take turns.
     """
 
+    _architecture: Architecture
+    _engine: Engine | None  # None until the weights are initialised.
+    _optimizer: Optimizer
+    _defaults: TrainParams
+    _threads: int
+
     def __init__(
         self,
         dim: int,
@@ -360,7 +366,7 @@ class HCNN:
         return cls._from_state(checkpoint_file.load(path)[0], num_threads)
 
     def __getstate__(self) -> dict[str, Any]:
-        extras = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
+        extras = {name: value for name, value in vars(self).items() if name not in HCNN.__annotations__}
         return pickled.to_dict(self._state(), self._threads, extras)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -479,15 +485,10 @@ class HCNN:
             state.optimizer,
             state.defaults,
         )
-        self._engine: Engine | None = (
-            None if state.weights is None else Engine.from_state(state, self._threads)
-        )
+        self._engine = None if state.weights is None else Engine.from_state(state, self._threads)
 
     @classmethod
     def _from_state(cls: type[Net], state: State, num_threads: int | None) -> Net:
         net = cls.__new__(cls)
         net._adopt(state, 0 if num_threads is None else num_threads)
         return net
-
-
-_OWN_ATTRIBUTES = frozenset(vars(HCNN(3)))

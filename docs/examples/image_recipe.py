@@ -65,8 +65,7 @@ history = net.fit(
 assert history.best_epoch is not None
 print(f"wall time {time.perf_counter() - start:.0f} s, processor time {time.process_time():.0f} s")
 print(f"validation accuracy at the last epoch: {history['val_accuracy'][-1]:.2f}%")
-print(
-    f"test accuracy at the best epoch, {history.best_epoch + 1}: {hcnn.evaluate_classification(net, *test).accuracy:.2f}%"
-)
+accuracy = hcnn.evaluate_classification(net, *test).accuracy
+print(f"test accuracy at the best epoch, {history.best_epoch + 1}: {accuracy:.2f}%")
 if args.plot:
     history.plot().savefig(args.plot)
