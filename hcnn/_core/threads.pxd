@@ -16,5 +16,6 @@ cdef struct Team:
 cdef double clock_seconds() noexcept nogil
 
 # `work` is a rough count of the job's float operations, an fma being one.
+cdef int affordable(int size, double work) noexcept nogil
 cdef Team make_team(int requested, double work) noexcept nogil
 cdef void run_tasks(Task task, void* context, Py_ssize_t count, Team team, double work) noexcept nogil

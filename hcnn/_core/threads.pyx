@@ -28,18 +28,18 @@ cdef double clock_seconds() noexcept nogil:
     return omp_get_wtime()
 
 
-cdef inline int affordable(int size, double work) noexcept nogil:
+cdef int affordable(int size, double work) noexcept nogil:
+    """How many threads of a team the work would pay for."""
     return size if work >= size * grain else max(1, <int>(work / grain))
 
 
 cdef Team make_team(int requested, double work) noexcept nogil:
+    """One thread or all of them: GNU OpenMP ends and restarts threads whenever a team's size changes."""
     cdef Team team = Team(size=1, automatic=requested == 0)
     if single_threaded or affordable(2, work) == 1:
         return team
-    if team.automatic:
-        # Read on every call: that is how threadpoolctl's limit and a new CPU affinity arrive.
-        requested = min(omp_get_max_threads(), omp_get_num_procs(), cpu_quota)
-    team.size = affordable(requested, work)
+    # Read on every call: that is how threadpoolctl's limit and a new CPU affinity arrive.
+    team.size = requested or min(omp_get_max_threads(), omp_get_num_procs(), cpu_quota)
     return team
 
 
@@ -55,7 +55,6 @@ cdef void run_tasks(Task task, void* context, Py_ssize_t count, Team team, doubl
             task(context, index, 0)
         return
 
-    # Always the whole team: GNU OpenMP ends and restarts threads when a team's size changes.
     for index in prange(count, schedule="dynamic", num_threads=team.size):
         busy += run_timed(task, context, index, threadid())
 

@@ -8,7 +8,7 @@ A *wave* is as many groups as there are slots.
 
 from hcnn._core.arrays cimport ceil_div, skewed, whole_lines
 from hcnn._core.layer cimport Layer
-from hcnn._core.threads cimport make_team
+from hcnn._core.threads cimport affordable, make_team
 
 
 cdef enum:
@@ -31,7 +31,7 @@ cdef Crew make_crew(int requested, Py_ssize_t rows, Py_ssize_t group, double sam
     if whole.size == 1:
         return Crew(across=alone, inside=alone, whole=alone)
     # Samples too large to group are also too large to have one for each thread in memory.
-    if group == 1 or groups < make_team(requested, min(rows, group) * sample_work / PHASES).size:
+    if group == 1 or groups < affordable(whole.size, min(rows, group) * sample_work / PHASES):
         return Crew(across=alone, inside=whole, whole=whole)
     if groups == 1:
         return Crew(across=alone, inside=alone, whole=alone)
