@@ -70,7 +70,7 @@ def assert_uniform(values, low, high):
         (18, 301, 517, 23),
     ],
 )
-def test_embedding_matches_the_peer(mode, dim, height, width, side):
+def test_embedding_matches_the_peer(isa, mode, dim, height, width, side):
     ours, theirs = both_embedders(dim, mode, -0.7, side)
     images = pictures(3, height, width)
     assert_allclose(ours.embed_batch(images), theirs.embed_batch(images), rtol=0, atol=1e-5)
@@ -123,7 +123,7 @@ def test_an_augmenter_that_is_off_copies():
 
 
 @pytest.mark.parametrize("scale", [0.6, 1.7])
-def test_a_fixed_zoom_matches_the_peer(scale):
+def test_a_fixed_zoom_matches_the_peer(isa, scale):
     zoom = {"scale_min": scale, "scale_max": scale, "border_value": 0.5}
     image = pictures(13, 18)
     assert_allclose(
@@ -219,7 +219,7 @@ def test_results_depend_on_neither_threads_nor_pieces(monkeypatch):
         },
     ),
 )
-def test_extreme_warps_only_blend_the_image_and_its_border(size, limits):
+def test_extreme_warps_only_blend_the_image_and_its_border(isa, size, limits):
     result = SpatialAugmenter(**limits, border_value=1).apply_batch(pictures(3, *size))
     assert abs(result).max() <= 1 + 1e-6
 

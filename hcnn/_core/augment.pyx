@@ -7,7 +7,10 @@ from libc.math cimport M_PI, ceil, cos, exp, fabsf, floor, sin
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from hcnn._core.images cimport blend, fill, run_images, spaced
+from hcnn._core.cpu cimport vector_kernels
+from hcnn._core.hashing cimport next_bits
+from hcnn._core.images cimport fill, run_images, spaced
+from hcnn._core.kernels.table cimport Plane
 from hcnn._core.threads cimport Team, make_team
 
 import functools
@@ -16,12 +19,9 @@ import statistics
 import numpy as np
 
 cdef enum:
-    BLOCK = 128  # Values go through each stage in blocks, so that the stages vectorise.
     FRAME = 3  # A framed image has one border pixel before each axis and two after it.
     QUANTILE_BITS = 14
     QUANTILES = 1 << QUANTILE_BITS
-
-cdef float FRAME_START = 0  # A variable, because GCC does not vectorise a clamp to a constant.
 
 
 cdef struct Settings:
@@ -74,7 +74,7 @@ def augment(
     cdef Job job
     job.height = height
     job.width = width
-    job.first_stream = draw(&seed) + first
+    job.first_stream = next_bits(&seed) + first
     job.quantiles = &quantiles[0]
     job.bell = &bell[0]
     job.radius = radius
@@ -96,7 +96,7 @@ cdef void augment_image(void* context, Py_ssize_t index, int thread) noexcept no
     cdef float* ys = xs + pixels
     cdef float* spare = ys + pixels
     cdef uint64_t stream = job.first_stream + <uint64_t>index
-    stream = draw(&stream)
+    stream = next_bits(&stream)
 
     if is_affine(&job.settings):
         affine_sources(job, &stream, xs, ys)
@@ -194,60 +194,24 @@ cdef void warp(
     const Job* job, const float* image, const float* xs, const float* ys, float* out, float* framed
 ) noexcept nogil:
     """Samples the image bilinearly at `xs` and `ys`. `out` may be the image."""
-    cdef Py_ssize_t row, block, start, count, index, width = job.width, pixels = job.height * width
-    cdef int stride = <int>width + FRAME
-    cdef float x, y, first = FRAME_START, last_x = job.width + 1, last_y = job.height + 1, one = 1
-    cdef int[BLOCK] corners
-    cdef float[BLOCK] across, down
-    cdef float[2 * BLOCK] upper, lower
-    fill(framed, (job.height + FRAME) * stride, job.settings.border_value)
+    cdef Py_ssize_t row, width = job.width
+    cdef Plane plane = Plane(framed, stride=width + FRAME, origin=1, first=0, last_x=width + 1, last_y=job.height + 1)
+    fill(framed, (job.height + FRAME) * plane.stride, job.settings.border_value)
     for row in range(job.height):
-        memcpy(framed + (row + 1) * stride + 1, image + row * width, width * sizeof(float))
-
-    for block in range((pixels + BLOCK - 1) // BLOCK):
-        start = block * BLOCK
-        count = min(BLOCK, pixels - start)
-        for index in range(count):
-            x = clamp(xs[start + index] + one, first, last_x)
-            y = clamp(ys[start + index] + one, first, last_y)
-            corners[index] = <int>y * stride + <int>x
-            across[index], down[index] = x - <float><int>x, y - <float><int>y
-        for index in range(count):
-            memcpy(upper + 2 * index, framed + corners[index], 2 * sizeof(float))
-            memcpy(lower + 2 * index, framed + stride + corners[index], 2 * sizeof(float))
-        for index in range(count):
-            out[start + index] = blend(
-                blend(upper[2 * index], upper[2 * index + 1], across[index]),
-                blend(lower[2 * index], lower[2 * index + 1], across[index]),
-                down[index],
-            )
-
-
-cdef inline float clamp(float value, float low, float high) noexcept nogil:
-    """NaN, which an extreme setting can make of a coordinate, gives `high`."""
-    value = value if value < high else high
-    return value if value > low else low
+        memcpy(framed + (row + 1) * plane.stride + 1, image + row * width, width * sizeof(float))
+    vector_kernels().sample_plane(out, plane, xs, ys, job.height * width)
 
 
 cdef void add_noise(const Job* job, const float* noise, float* out) noexcept nogil:
     cdef Py_ssize_t index
     cdef float sigma = job.settings.noise_sigma, low = job.settings.value_min, high = job.settings.value_max
     for index in range(job.height * job.width):
-        out[index] = clamp(out[index] + sigma * noise[index], low, high)
-
-
-cdef inline uint64_t draw(uint64_t* stream) noexcept nogil:
-    """SplitMix64: a hash of a counter."""
-    stream[0] += 0x9E3779B97F4A7C15ULL
-    cdef uint64_t bits = stream[0]
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
-    return bits ^ (bits >> 31)
+        out[index] = max(low, min(high, out[index] + sigma * noise[index]))
 
 
 cdef inline double uniform(uint64_t* stream, double start, double end) noexcept nogil:
     """A draw that never reaches either limit, unless they are equal."""
-    return start + (end - start) * (((draw(stream) >> 24) + 0.5) / 2.0 ** 40)
+    return start + (end - start) * (((next_bits(stream) >> 24) + 0.5) / 2.0 ** 40)
 
 
 cdef void draw_normals(const Job* job, uint64_t* stream, float* out) noexcept nogil:
@@ -255,7 +219,7 @@ cdef void draw_normals(const Job* job, uint64_t* stream, float* out) noexcept no
     cdef Py_ssize_t group, part
     cdef uint64_t bits, local = stream[0]
     for group in range((job.height * job.width + 3) // 4):
-        bits = draw(&local)
+        bits = next_bits(&local)
         for part in range(4):
             out[4 * group + part] = job.quantiles[(bits >> (QUANTILE_BITS * part)) % QUANTILES]
     stream[0] = local

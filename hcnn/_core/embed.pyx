@@ -3,7 +3,9 @@
 from libc.math cimport floorf, sqrtf
 from libc.string cimport memcpy
 
-from hcnn._core.images cimport blend, fill, run_images, spaced
+from hcnn._core.cpu cimport vector_kernels
+from hcnn._core.images cimport fill, run_images, spaced
+from hcnn._core.kernels.table cimport Kernels
 from hcnn._core.threads cimport Team, make_team
 
 import numpy as np
@@ -38,7 +40,7 @@ def embed(const float[:, :, ::1] images, float[:, ::1] out, Layout layout, float
     cdef Team team = make_team(num_threads, work)
     cdef int[:, ::1] before = np.empty((2, side), np.intc)
     cdef float[:, ::1] share = np.empty((2, side), np.float32)
-    cdef float[:, ::1] scratch = np.empty((team.size, spaced(2 * layout.width_in + 2 + 2 * side)), np.float32)
+    cdef float[:, ::1] scratch = np.empty((team.size, spaced((side + 1) * (layout.width_in + 2))), np.float32)
     cdef Job job
     job.pad = pad
     job.rows = Taps(&before[0, 0], &share[0, 0])
@@ -76,7 +78,7 @@ cdef void embed_image(void* context, Py_ssize_t index, int thread) noexcept nogi
     else:
         resize(job, image, out, scratch)
         if layout.pattern_length > plane:
-            edge_strength(out, out + plane, layout.plane_side, job.pad, scratch)
+            edge_strength(out, out + plane, layout.plane_side, job.pad)
     fill(out + layout.pattern_length, layout.N - layout.pattern_length, job.pad)
 
 
@@ -89,60 +91,29 @@ cdef void copy_with_crop(const Layout* layout, const float* image, float* out) n
 
 
 cdef void resize(const Job* job, const float* image, float* out, float* scratch) noexcept nogil:
-    """Blends two source rows into a line, which has padding at both ends, and then samples the line."""
-    cdef Py_ssize_t row, column, above, width = job.layout.width_in, side = job.layout.plane_side
-    cdef float* line = scratch + 1
-    cdef float* padding = line + width + 1
+    """Blends pairs of source rows into lines, which have padding at both ends, and then samples the lines."""
+    cdef Py_ssize_t row, above, width = job.layout.width_in, side = job.layout.plane_side
+    cdef const Kernels* kernels = vector_kernels()
+    cdef float* padding = scratch + side * (width + 2)
+    cdef float* line
     cdef const float* upper
     cdef const float* lower
-    cdef float* pairs = padding + width
-    cdef float share
-    cdef Taps columns = job.columns
-    scratch[0] = job.pad
-    fill(line + width, width + 1, job.pad)
+    fill(padding, width, job.pad)
     for row in range(side):
-        above, share = job.rows.before[row], job.rows.share[row]
+        above, line = job.rows.before[row], scratch + row * (width + 2)
         upper = image + above * width if above >= 0 else padding
         lower = image + (above + 1) * width if above + 1 < job.layout.height_in else padding
-        for column in range(width):
-            line[column] = blend(upper[column], lower[column], share)
-        for column in range(side):
-            memcpy(pairs + 2 * column, line + columns.before[column], 2 * sizeof(float))
-        for column in range(side):
-            out[row * side + column] = blend(pairs[2 * column], pairs[2 * column + 1], columns.share[column])
-
-
-cdef void edge_strength(
-    const float* plane, float* edges, Py_ssize_t side, float pad, float* peaks
-) noexcept nogil:
-    cdef Py_ssize_t row, column, index, last_row = (side - 1) * side
-    cdef float gain, peak = 0
-    # Squares first. One long loop is quickest; the last column, which it gets wrong, is done again.
-    for index in range(last_row):
-        edges[index] = square(plane[index + 1] - plane[index]) + square(plane[index + side] - plane[index])
-    for row in range(1, side):
-        index = row * side - 1
-        edges[index] = square(plane[index + side] - plane[index])
-    for index in range(last_row, side * side - 1):
-        edges[index] = square(plane[index + 1] - plane[index])
-    edges[side * side - 1] = 0
-
-    # A peak for each column, because compilers do not vectorise a single running maximum.
-    fill(peaks, side, 0)
+        kernels.blend_rows(line + 1, upper, lower, job.rows.share[row], width)
+        line[0] = line[width + 1] = job.pad
+    # A loop of its own, because loads that straddle a recent store have to wait for it.
     for row in range(side):
-        for column in range(side):
-            peaks[column] = max(peaks[column], edges[row * side + column])
-    for column in range(side):
-        peak = max(peak, peaks[column])
+        line = scratch + row * (width + 2)
+        kernels.sample_line(out + row * side, line + 1, job.columns.before, job.columns.share, side)
 
-    peak = sqrtf(peak)
+
+cdef void edge_strength(const float* plane, float* edges, Py_ssize_t side, float pad) noexcept nogil:
+    cdef float peak = sqrtf(vector_kernels().squared_edges(edges, plane, side))
     if peak < FAINTEST_EDGE:
         fill(edges, side * side, pad)
-        return
-    gain = <float>2 / peak
-    for index in range(side * side):
-        edges[index] = sqrtf(edges[index]) * gain - <float>1
-
-
-cdef inline float square(float value) noexcept nogil:
-    return value * value
+    else:
+        vector_kernels().scaled_roots(edges, side * side, <float>2 / peak)

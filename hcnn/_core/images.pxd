@@ -3,11 +3,6 @@
 from hcnn._core.threads cimport Task, Team, flush_subnormals, restore_float_mode, run_tasks
 
 
-cdef inline float blend(float start, float end, float share) noexcept nogil:
-    # This form keeps a flat region exactly flat, so rounding never shows up as an edge.
-    return start + share * (end - start)
-
-
 cdef inline void fill(float* values, Py_ssize_t count, float value) noexcept nogil:
     cdef Py_ssize_t index
     for index in range(count):

@@ -34,4 +34,11 @@ static inline __m128 vquarter_sums(vec v) {
     return _mm_add_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
 }
 
-#include "x86_sums.h"
+#include "x86_common.h"
+
+static inline void vload_pairs(const float *source, const int *offsets, vec *left, vec *right) {
+    vec a = _mm256_set_m128(two_pairs(source, offsets + 4), two_pairs(source, offsets));
+    vec b = _mm256_set_m128(two_pairs(source, offsets + 6), two_pairs(source, offsets + 2));
+    *left = _mm256_shuffle_ps(a, b, 0x88);
+    *right = _mm256_shuffle_ps(a, b, 0xDD);
+}

@@ -40,4 +40,17 @@ static inline __m128 vquarter_sums(vec v) {
     return _mm512_castps512_ps128(vadd(v, vflip(v, 2)));
 }
 
-#include "x86_sums.h"
+#include "x86_common.h"
+
+static inline vec every_other_two_pairs(const float *source, const int *offsets) {
+    vec v = _mm512_castps128_ps512(two_pairs(source, offsets));
+    v = _mm512_insertf32x4(v, two_pairs(source, offsets + 4), 1);
+    v = _mm512_insertf32x4(v, two_pairs(source, offsets + 8), 2);
+    return _mm512_insertf32x4(v, two_pairs(source, offsets + 12), 3);
+}
+
+static inline void vload_pairs(const float *source, const int *offsets, vec *left, vec *right) {
+    vec a = every_other_two_pairs(source, offsets), b = every_other_two_pairs(source, offsets + 2);
+    *left = _mm512_shuffle_ps(a, b, 0x88);
+    *right = _mm512_shuffle_ps(a, b, 0xDD);
+}

@@ -25,3 +25,5 @@ static inline vec vif_greater(vec a, vec b, vec yes, vec no) { return vbslq_f32(
 static inline void vadd_sums(float *out, vec a, vec b, vec c, vec d) {
     vstore(out, vadd(vload(out), vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d))));
 }
+
+#include "lane_by_lane.h"

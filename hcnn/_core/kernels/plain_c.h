@@ -22,3 +22,5 @@ static inline void vadd_sums(float *out, vec a, vec b, vec c, vec d) {
     out[2] += vsum(c);
     out[3] += vsum(d);
 }
+
+#include "lane_by_lane.h"

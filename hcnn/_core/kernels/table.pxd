@@ -66,6 +66,15 @@ cdef struct Normalisation:
     float beta
     float slope
 
+# An image to sample. Coordinate 0 is at `origin`, and the pixels after the last ones must exist.
+cdef struct Plane:
+    const float* data
+    int stride
+    float origin
+    float first
+    float last_x
+    float last_y
+
 ctypedef void (*RowForward)(float* y, const float* x, Py_ssize_t n) noexcept nogil
 ctypedef void (*RowBackward)(
     float* dx, const float* dy, const float* x, const float* y, Py_ssize_t n
@@ -132,6 +141,15 @@ cdef struct Kernels:
     RowBackward max_pool_backward
     RowForward average_pool
     RowBackward average_pool_backward
+
+    # image.pxi, for any length
+    void (*blend_rows)(float* out, const float* upper, const float* lower, float share, Py_ssize_t n) noexcept nogil
+    void (*sample_line)(
+        float* out, const float* line, const int* offsets, const float* shares, Py_ssize_t n
+    ) noexcept nogil
+    void (*sample_plane)(float* out, Plane plane, const float* xs, const float* ys, Py_ssize_t n) noexcept nogil
+    float (*squared_edges)(float* edges, const float* plane, Py_ssize_t side) noexcept nogil
+    void (*scaled_roots)(float* values, Py_ssize_t n, float gain) noexcept nogil
 
     # optim.pxi
     Update adam

@@ -1,10 +1,11 @@
 # The whole of an instruction set's module, after its header.
 
 from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport sqrtf
 from libc.stdint cimport uint32_t
 
 from hcnn._core.kernels.table cimport (
-    Convolution, Kernels, Matrix, Normalisation, OptimizerState, Product, Rows, Spectra, SpectralKernels,
+    Convolution, Kernels, Matrix, Normalisation, OptimizerState, Plane, Product, Rows, Spectra, SpectralKernels,
     StepSizes,
 )
 
@@ -18,6 +19,7 @@ include "isotropic.pxi"
 include "activation.pxi"
 include "norm.pxi"
 include "pool.pxi"
+include "image.pxi"
 include "optim.pxi"
 
 cdef Kernels kernels = Kernels(
@@ -46,6 +48,11 @@ cdef Kernels kernels = Kernels(
     max_pool_backward=max_pool_backward,
     average_pool=average_pool,
     average_pool_backward=average_pool_backward,
+    blend_rows=blend_rows,
+    sample_line=sample_line,
+    sample_plane=sample_plane,
+    squared_edges=squared_edges,
+    scaled_roots=scaled_roots,
     adam=adam,
     sgd=sgd,
     all_finite=all_finite,

@@ -11,6 +11,8 @@ cdef extern from * nogil:
 
     vec vload(const float* address)
     vec vload_half_twice(const float* address)  # LANES / 2 floats, into both halves
+    # Lane l gets source[offsets[l]] in `left`, and the float after that in `right`.
+    void vload_pairs(const float* source, const int* offsets, vec* left, vec* right)
     void vstore(float* address, vec v)
     vec vsplat(float value)
     vec vadd(vec a, vec b)
