@@ -219,7 +219,7 @@ def test_results_depend_on_neither_threads_nor_pieces(monkeypatch):
         },
     ),
 )
-def test_extreme_warps_only_blend_the_image_and_its_border(isa, size, limits):
+def test_extreme_warps_only_blend_the_image_and_its_border(size, limits):
     result = SpatialAugmenter(**limits, border_value=1).apply_batch(pictures(3, *size))
     assert abs(result).max() <= 1 + 1e-6
 
