@@ -67,12 +67,15 @@ def real_array(name: str, data: Any) -> NDArray[Any]:
     array: NDArray[Any] = data
     if array.dtype.kind in "fiub":
         return array
-    if array.dtype.kind == "O" and not any(isinstance(item, str | bytes) for item in array.flat):
-        try:
-            return array.astype(np.float64)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputTypeError(f"{name} must hold real numbers: {error}") from None
-    raise InputTypeError(f"{name} must hold real numbers, not values of type {array.dtype}")
+    if array.dtype.kind != "O":
+        raise InputTypeError(f"{name} must hold real numbers, not values of type {array.dtype}")
+    for item in array.flat:
+        if isinstance(item, (str, bytes, np.complexfloating)):  # NumPy would convert these.
+            raise InputTypeError(f"{name} must hold real numbers, not values such as {item!r}")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputTypeError(f"{name} must hold real numbers: {error}") from None
 
 
 def finite_floats(name: str, data: Any) -> Floats:
@@ -99,6 +102,9 @@ def _to_ndarray(name: str, data: Any) -> NDArray[Any]:
         return np.asarray(data.toarray())
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         return np.where(data.mask, np.nan, data.data)
+    if _is_frame(data) and all(dtype.kind in "fiub" for dtype in data.dtypes):
+        # Left to itself, pandas makes a Python object of each value of a nullable or mixed frame.
+        return np.asarray(data.to_numpy(np.float64, na_value=np.nan))
     try:
         array = np.asarray(data)
     except ValueError as error:

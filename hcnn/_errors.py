@@ -27,5 +27,26 @@ class MissingFileError(FileAccessError, FileNotFoundError):
     """A file or folder that is not there."""
 
 
+class ForbiddenFileError(FileAccessError, PermissionError):
+    """A file or folder that this user may not read or write."""
+
+
+class FolderAsFileError(FileAccessError, IsADirectoryError):
+    """A folder where a file should be."""
+
+
+class FileAsFolderError(FileAccessError, NotADirectoryError):
+    """A file where a folder should be."""
+
+
+# Each is also the built-in subclass that `open` raises for that cause.
+FILE_ERRORS: dict[type[OSError], type[FileAccessError]] = {
+    FileNotFoundError: MissingFileError,
+    PermissionError: ForbiddenFileError,
+    IsADirectoryError: FolderAsFileError,
+    NotADirectoryError: FileAsFolderError,
+}
+
+
 class NotInitialisedError(RuntimeError):
     """A call that needs weights, on a network that has none."""

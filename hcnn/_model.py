@@ -226,7 +226,11 @@ class HCNN:
             resume: Goes on from `checkpoint` if it exists, to the same bits as an unbroken run.
             progress: Shows a bar. By default, only in a terminal or a notebook.
         """
-        overrides = {"weight_decay": weight_decay, "momentum": momentum, "class_weights": class_weights}
+        overrides: dict[str, Any] = {
+            "weight_decay": weight_decay,
+            "momentum": momentum,
+            "class_weights": class_weights,
+        }
         params = dataclasses.replace(self._defaults, **{k: v for k, v in overrides.items() if v is not None})
         engine = self._ready()
         plan = _fit.Plan.checked(
@@ -331,6 +335,7 @@ class HCNN:
 
     def save(self, path: PathLike) -> None:
         """Writes `path.hcnw` and `path.arch.json`. A save that fails leaves the old model loadable."""
+        self._architecture.complete()
         model_files.save(path, self._model_state())
 
     @classmethod

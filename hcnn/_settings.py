@@ -12,6 +12,7 @@ from hcnn._errors import InputError, InputTypeError
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 INT32_MAX = 2**31 - 1
+NOT_REAL = (bool, np.bool_, str, bytes, complex, np.complexfloating)
 
 Choice = TypeVar("Choice", bound=enum.Enum)
 
@@ -34,9 +35,7 @@ def seed(name: str, value: Any) -> int:
 def real(name: str, value: Any, low: float = -math.inf, *, below: float = math.inf) -> float:
     """A number that is finite as a float32, with `low <= value < below`."""
     if type(value) is not float:
-        if isinstance(value, bool | np.bool_ | str | bytes | complex) or not hasattr(value, "__float__"):
-            raise InputTypeError(f"{name} must be a real number, not {value!r}")
-        value = math.inf if isinstance(value, int) and abs(value) > FLOAT32_MAX else float(value)
+        value = _to_float(name, value)
     if not abs(value) <= FLOAT32_MAX:
         raise InputError(f"{name} must be finite and within the range of float32, not {value}")
     if not low <= value < below:
@@ -44,6 +43,17 @@ def real(name: str, value: Any, low: float = -math.inf, *, below: float = math.i
         raise InputError(f"{name} must be {limits}, not {value}")
     number: float = value
     return number
+
+
+def _to_float(name: str, value: Any) -> float:
+    if hasattr(value, "__float__") and not isinstance(value, NOT_REAL) and getattr(value, "ndim", 0) == 0:
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+        except (TypeError, ValueError):
+            pass
+    raise InputTypeError(f"{name} must be a real number, not {value!r}")
 
 
 def flag(name: str, value: Any) -> bool:
@@ -61,7 +71,7 @@ def choice(name: str, value: Any, options: type[Choice]) -> Choice:
             return member
     names = ", ".join(repr(member.name.lower()) for member in options)
     error = InputError if isinstance(value, str) else InputTypeError
-    raise error(f"{name} must be a {options.__name__} or one of {names}, not {value!r}")
+    raise error(f"{name} must be a member of {options.__name__} or one of {names}, not {value!r}")
 
 
 def one_of(name: str, value: Any, options: tuple[str, ...]) -> str:

@@ -83,7 +83,8 @@ def to_layer(spec: LayerLike) -> Kind:
     kind = KINDS[_settings.one_of("a layer's kind", keys.pop("kind", None), tuple(KINDS))]
     fields = dataclasses.fields(kind)
     if isinstance(spec, LayerSpec):
-        keys = {field.name: keys[field.name] for field in fields}
+        # A spec from an older pickle has the newer fields only as its class's defaults.
+        keys = {field.name: getattr(spec, field.name) for field in fields}
     required = [field.name for field in fields if field.default is dataclasses.MISSING]
     check_keys(f"a {kind.name} layer", keys, [field.name for field in fields], required)
     return kind(**keys)

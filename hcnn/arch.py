@@ -1,6 +1,6 @@
 """Describing a network before building it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from hcnn._arch_format import ARCH_FORMAT, ARCH_VERSION
 from hcnn._architecture import Architecture
 from hcnn._enums import OptimizerType, TaskType
 from hcnn._model import HCNN
-from hcnn._specs import LayerSpec
+from hcnn._specs import LayerLike, LayerSpec
 from hcnn._summary import ArchParamSummary
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "HCNNConfig",
     "LayerSpec",
     "apply_arch",
+    "layers_from_iterable",
     "summarize_arch",
 ]
 
@@ -94,3 +95,8 @@ def summarize_arch(
 def apply_arch(net: HCNN, layers: Sequence[LayerSpec]) -> ArchParamSummary:
     """The same as `net.apply_layers(layers)`."""
     return net.apply_layers(layers)
+
+
+def layers_from_iterable(layers: Iterable[LayerLike]) -> list[LayerSpec]:
+    """Checked specs from any mix of specs and dicts."""
+    return [_specs.to_spec(layer) for layer in _specs.to_layers(layers)]

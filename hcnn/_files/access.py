@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hcnn._errors import FileAccessError, InputError, MissingFileError
+from hcnn._errors import FILE_ERRORS, FileAccessError, InputError
 
 PathLike = str | os.PathLike[str]
-LONGEST_JSON_BYTES = 8 << 20
+LONGEST_JSON_BYTES = 8 << 20  # Of an architecture. A checkpoint's history may be any length.
 
 
 @contextmanager
@@ -22,7 +22,9 @@ def blaming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = {errno.ENOENT: MissingFileError}.get(error.errno or 0, FileAccessError)
+        kind = next(
+            (ours for usual, ours in FILE_ERRORS.items() if isinstance(error, usual)), FileAccessError
+        )
         raise kind(error.errno, error.strerror or str(error), os.fspath(path)) from error
     except ValueError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from error
@@ -35,9 +37,7 @@ def replace_files(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
         for path, write in writers.items():
             with blaming(path):
                 target = Path(os.path.realpath(path))  # A symbolic link stays one.
-                if target.exists() and not target.is_file():
-                    raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "not a regular file")
-                target.parent.mkdir(parents=True, exist_ok=True)
+                _prepare(target)
                 draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
                 moves.append((path, draft, target))
                 with draft.open("xb") as file:
@@ -58,12 +58,20 @@ def replace_files(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
 
 def parse_json(data: bytes) -> Any:
     """UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    if len(data) > LONGEST_JSON_BYTES:
-        raise InputError(f"its JSON is longer than {LONGEST_JSON_BYTES >> 20} MiB")
     try:
         return json.loads(data, object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"it is not valid JSON ({error})") from None
+
+
+def _prepare(target: Path) -> None:
+    """Makes the folder, and refuses what a rename would replace though `open` could not write to it."""
+    if not target.parent.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+    elif target.exists() and not target.is_file():
+        raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "Not a regular file")
+    elif target.exists() and not os.access(target, os.W_OK):
+        raise OSError(errno.EACCES, "The file is write-protected")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

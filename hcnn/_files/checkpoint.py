@@ -6,7 +6,7 @@ import os
 import struct
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,7 @@ def save(path: PathLike, state: State, progress: Progress | None = None) -> None
     text = json.dumps({"format": FORMAT, "version": VERSION, **keys, "fit": fit, "arrays": list(arrays)})
     members: dict[str, Any] = {name: np.asarray(array, "<f4") for name, array in arrays.items()}
     members["description"] = np.frombuffer(text.encode(), np.uint8)
-    replace_files({Path(path): lambda file: np.savez(file, **members)})
+    replace_files({Path(path): lambda file: _write_members(file, members)})
 
 
 def load(path: PathLike) -> tuple[State, Progress | None]:
@@ -79,6 +79,14 @@ def _parse_progress(fit: Any, best_weights: Floats | None, state: State) -> Prog
     if best_weights is not None:
         best_weights = _data.weights("best_weights", best_weights, state.architecture)
     return Progress(settings, history, best_weights)
+
+
+def _write_members(file: BinaryIO, members: dict[str, NDArray[Any]]) -> None:
+    """Not `np.savez`, which chooses the `.npy` version itself and in NumPy 1 leaves a failed zip open."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in members.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
 def _read_members(path: Path) -> dict[str, bytes]:

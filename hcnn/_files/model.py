@@ -1,6 +1,7 @@
 """A saved model: `NAME.hcnw`, and the sidecar `NAME.arch.json` that the peer needs beside it."""
 
 import json
+import os
 import warnings
 from functools import partial
 from pathlib import Path
@@ -69,7 +70,9 @@ def _pair(path: PathLike) -> tuple[Path, Path]:
 
 def _read_sidecar(path: Path) -> Architecture:
     with blaming(path), path.open("rb") as file:
-        return _arch_format.from_dict(parse_json(file.read(LONGEST_JSON_BYTES + 1))).complete()
+        if (size := os.fstat(file.fileno()).st_size) > LONGEST_JSON_BYTES:
+            raise InputError(f"it is longer than {LONGEST_JSON_BYTES >> 20} MiB")
+        return _arch_format.from_dict(parse_json(file.read(size))).complete()
 
 
 def _check_sidecar(sidecar: Path, weights: Path, architecture: Architecture) -> None:

@@ -41,9 +41,10 @@ def parse_model(keys: Any) -> State:
 
 
 def describe(state: State) -> tuple[dict[str, Any], dict[str, Floats]]:
+    optimizer = {name: getattr(state.optimizer, name) for name in OPTIMIZER_KEYS}
     training = {
         "steps": state.steps,
-        "optimizer": {**vars(state.optimizer), "kind": state.optimizer.kind.name.lower()},
+        "optimizer": {**optimizer, "kind": state.optimizer.kind.name.lower()},
         "defaults": {name: getattr(state.defaults, name) for name in DEFAULTS_KEYS},
     }
     arrays: dict[str, Any] = {"weights": state.weights, "class_weights": state.defaults.class_weights}
