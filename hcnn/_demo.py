@@ -30,7 +30,7 @@ def boolean_functions() -> Demo:
     x, y = make_boolean_functions(6000, dim=6)
     layers = [LayerSpec.conv(32, isotropic=True)] * 3
     net = HCNN.from_layers(layers, dim=6, num_outputs=5, readout="mean")
-    settings = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3}
+    settings = {"epochs": 20, "batch_size": 32, "learning_rate": 1e-2}
     title = "Telling five families of Boolean functions apart by their truth tables"
     return Demo(title, net, (x[:5000], y[:5000]), (x[5000:], y[5000:]), settings)
 
