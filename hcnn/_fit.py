@@ -21,7 +21,7 @@ from hcnn._history import History
 from hcnn._optimizer import Optimizer, TrainParams, cosine_lr
 
 Schedule = Callable[[int], float]
-Callback = Callable[[Any, History], bool | None]
+Callback = Callable[[Any, History], object]
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ class Validation:
             raise InputTypeError("validation_data must be a pair (x, y)")
         self._engine, architecture = engine, engine.architecture
         self._inputs = _data.batch(data[0], architecture, "validation_data's x")
+        if not self._inputs.rows:
+            raise InputError("validation_data's x has no rows")
         self._inputs.source.check_finite()
         classifying = architecture.task is TaskType.Classification
         read_targets = _data.labels if classifying else _data.regression_values
@@ -132,6 +134,7 @@ class Run:
     ) -> History:
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise InputTypeError("callbacks must be a list of functions of (net, history)")
+        progress = None if progress is None else _settings.flag("progress", progress)
         self._save(checkpoint)  # A path that cannot be written shows now, and not after an epoch.
         stop = False
         with _progress.bar(progress, self.examples.rows, self.plan.epochs, self.history) as bar:
@@ -140,7 +143,10 @@ class Run:
                 self.history.best_epoch = self._best_epoch()
                 if self.history.best_epoch == self.history.epochs - 1:
                     self.best_weights = self.engine.weights()
-                stop = any([callback(net, self.history) for callback in callbacks])  # noqa: C419 (all must run)
+                bar.end_epoch()
+                answers = [callback(net, self.history) for callback in callbacks]
+                # Only True stops: a callback that ends in `file.write(...)` returns a number by accident.
+                stop = any(answer is True or answer is np.True_ for answer in answers)
                 self._save(checkpoint)
         if self.best_weights is not None:
             self.engine.set_weights(self.best_weights, clear_moments=False)

@@ -45,7 +45,7 @@ class History(Mapping[str, list[float]]):
     def plot(self) -> Any:
         """Draws the losses, and beside them the validation accuracy. Returns the Matplotlib figure."""
         with needing("plot"):
-            from matplotlib import pyplot
+            from matplotlib import pyplot, ticker
         panels: dict[str, tuple[str, ...]] = {"loss": ("loss", "val_loss")}
         if "val_accuracy" in self:
             panels["accuracy (%)"] = ("val_accuracy",)
@@ -58,10 +58,15 @@ class History(Mapping[str, list[float]]):
                     self[name],
                     label="training" if name == "loss" else "validation",
                     color=f"C{name != 'loss':d}",
+                    marker="o" if self.epochs == 1 else "",  # A line of one point is invisible.
                 )
             if self.best_epoch is not None:
                 ax.axvline(self.best_epoch, color="grey", linestyle=":", label="best epoch")
-            ax.set(xlabel="epoch", ylabel=label, yscale="log" if label == "loss" else "linear")
+            logarithmic = label == "loss" and max(self["loss"]) > 10 * min(self["loss"])
+            ax.set(xlabel="epoch", ylabel=label, yscale="log" if logarithmic else "linear")
+            ax.xaxis.set_major_locator(
+                ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5], min_n_ticks=1)
+            )
             ax.legend()
         return figure
 
