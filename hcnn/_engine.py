@@ -30,9 +30,10 @@ FEWEST_PIECE_ROWS = 4
 
 
 class Engine:
-    def __init__(self, architecture: Architecture, seed: int, threads: int) -> None:
+    def __init__(self, architecture: Architecture, seed: int, optimizer: Optimizer, threads: int) -> None:
         """The weights start at zero."""
         self.architecture, self.seed, self.threads = architecture.complete(), seed, threads
+        self.optimizer = optimizer
         self.trained_width: int | None = None
         # In Python's integers first: the core's own, exact check could overflow for absurd shapes.
         check_memory(4 * (architecture.weight_count + max(shape.size for shape in architecture.shapes)))
@@ -58,11 +59,11 @@ class Engine:
 
     @classmethod
     def from_state(cls, state: State, threads: int) -> "Engine":
-        engine = cls(state.architecture, state.seed, threads)
+        engine = cls(state.architecture, state.seed, state.optimizer, threads)
         engine.restore(state)
         return engine
 
-    def state(self, optimizer: Optimizer, defaults: TrainParams) -> State:
+    def state(self, defaults: TrainParams) -> State:
         with self.lock:
             moments = self.parameters.moments if self.parameters.steps else None
             return State(
@@ -72,7 +73,7 @@ class Engine:
                 self.parameters.steps,
                 self.seed,
                 self.trained_width,
-                optimizer,
+                self.optimizer,
                 defaults,
             )
 
@@ -83,6 +84,7 @@ class Engine:
             self.set_weights(cast(Floats, state.weights), clear_moments=True)
             for ours, saved in zip(self.parameters.moments or (), state.moments or (), strict=False):
                 ours[:] = saved
+            self.optimizer = state.optimizer
             self.parameters.steps, self.seed, self.trained_width = (
                 state.steps,
                 state.seed,
@@ -99,8 +101,9 @@ class Engine:
             if clear_moments:
                 self.parameters.clear_moments()
 
-    def clear_moments(self) -> None:
+    def set_optimizer(self, optimizer: Optimizer) -> None:
         with self.lock:
+            self.optimizer = optimizer
             self.parameters.clear_moments()
 
     def reserve(self) -> None:
@@ -135,10 +138,10 @@ class Engine:
             raise _overflowed(out[None])
         return out
 
-    def train(self, batch: Batch, params: TrainParams, optimizer: Optimizer) -> float:
+    def train(self, batch: Batch, params: TrainParams) -> float:
         with self.lock:
             loss = self._backpropagate(batch, params, None)
-            self._update(params, optimizer, statistics=True)
+            self._update(params, statistics=True)
             self.trained_width = batch.width
         return loss
 
@@ -157,11 +160,11 @@ class Engine:
             self._backpropagate(batch, params, gradients)
         return _finite(gradients)
 
-    def apply_gradients(self, gradients: Floats, params: TrainParams, optimizer: Optimizer) -> None:
+    def apply_gradients(self, gradients: Floats, params: TrainParams) -> None:
         with self.lock:
             self._allocate_training_state()
             self.parameters.gradients[:] = gradients
-            self._update(params, optimizer, statistics=False)
+            self._update(params, statistics=False)
 
     def _allocate_training_state(self) -> None:
         check_memory(self.parameters.training_bytes())
@@ -184,7 +187,8 @@ class Engine:
             raise _diverged("the loss")
         return loss
 
-    def _update(self, params: TrainParams, optimizer: Optimizer, statistics: bool) -> None:
+    def _update(self, params: TrainParams, statistics: bool) -> None:
+        optimizer = self.optimizer
         adam = optimizer.kind is OptimizerType.ADAM
         if not self.parameters.update(
             adam,

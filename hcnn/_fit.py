@@ -18,7 +18,7 @@ from hcnn._errors import InputError, InputTypeError
 from hcnn._files import checkpoint as checkpoint_file
 from hcnn._files.access import PathLike, blaming
 from hcnn._history import History
-from hcnn._optimizer import Optimizer, TrainParams, cosine_lr
+from hcnn._optimizer import TrainParams, cosine_lr
 
 Schedule = Callable[[int], float]
 Callback = Callable[[Any, History], object]
@@ -97,9 +97,18 @@ class Validation:
 
 class Run:
     def __init__(
-        self, engine: Engine, optimizer: Optimizer, plan: Plan, examples: Examples, validation_data: Any
+        self,
+        engine: Engine,
+        plan: Plan,
+        examples: Examples,
+        validation_data: Any,
+        callbacks: Any,
+        progress: Any,
     ) -> None:
-        self.engine, self.optimizer, self.plan, self.examples = engine, optimizer, plan, examples
+        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+            raise InputTypeError("callbacks must be a list of functions of (net, history)")
+        self.engine, self.plan, self.examples, self.callbacks = engine, plan, examples, callbacks
+        self.show_bar = None if progress is None else _settings.flag("progress", progress)
         self.validation = None if validation_data is None else Validation(validation_data, engine)
         self.history = History()
         self.best_weights: Floats | None = None
@@ -125,26 +134,21 @@ class Run:
                         f"its run has {name}={progress.settings.get(name)!r}, and this one has {value!r}"
                     )
         self.engine.restore(state)
-        self.optimizer, self.best_weights = state.optimizer, progress.best_weights
+        self.best_weights = progress.best_weights
         self.history = History(progress.history)
         self.history.best_epoch = self._best_epoch()
 
-    def train(
-        self, net: object, callbacks: Sequence[Callback], checkpoint: PathLike | None, progress: bool | None
-    ) -> History:
-        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
-            raise InputTypeError("callbacks must be a list of functions of (net, history)")
-        progress = None if progress is None else _settings.flag("progress", progress)
+    def train(self, net: object, checkpoint: PathLike | None) -> History:
         self._save(checkpoint)  # A path that cannot be written shows now, and not after an epoch.
         stop = False
-        with _progress.bar(progress, self.examples.rows, self.plan.epochs, self.history) as bar:
+        with _progress.bar(self.show_bar, self.examples.rows, self.plan.epochs, self.history) as bar:
             while not stop and self.history.epochs < self.plan.epochs and not self._out_of_patience():
                 self.history._append(self._train_epoch(bar))
                 self.history.best_epoch = self._best_epoch()
                 if self.history.best_epoch == self.history.epochs - 1:
                     self.best_weights = self.engine.weights()
                 bar.end_epoch()
-                answers = [callback(net, self.history) for callback in callbacks]
+                answers = [callback(net, self.history) for callback in self.callbacks]
                 # Only True stops: a callback that ends in `file.write(...)` returns a number by accident.
                 stop = any(answer is True or answer is np.True_ for answer in answers)
                 self._save(checkpoint)
@@ -160,7 +164,7 @@ class Run:
         order = shuffled(rows, *seeds) if plan.shuffle else None
         total, seen, start = 0.0, 0, time.perf_counter()
         for batch in self.examples.batches(plan.batch_size, order, np.random.default_rng((*seeds, 1))):
-            total += len(batch.x) * self.engine.train(batch, params, self.optimizer)
+            total += len(batch.x) * self.engine.train(batch, params)
             seen += len(batch.x)
             bar.advance(len(batch.x), total / seen)
         speed = rows / (time.perf_counter() - start)
@@ -193,4 +197,4 @@ class Run:
             progress = checkpoint_file.Progress(
                 self._lasting_settings(), dict(self.history), self.best_weights
             )
-            checkpoint_file.save(path, self.engine.state(self.optimizer, self.plan.params), progress)
+            checkpoint_file.save(path, self.engine.state(self.plan.params), progress)

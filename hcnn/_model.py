@@ -40,7 +40,7 @@ class HCNN:
 
     _architecture: Architecture
     _engine: Engine | None  # None until the weights are initialised.
-    _optimizer: Optimizer
+    _next_optimizer: Optimizer  # For while there is no engine to hold it.
     _defaults: TrainParams
     _threads: int
 
@@ -132,7 +132,7 @@ class HCNN:
         A positive `scale` makes every layer uniform in `-scale..scale`. Otherwise each gets its own range.
         """
         scale, seed = _settings.real("scale", scale, below=1e38), _settings.seed("seed", seed)
-        engine = Engine(self._architecture, seed, self._threads)
+        engine = Engine(self._architecture, seed, self._current_optimizer(), self._threads)
         engine.architecture.initialise(engine.parameters.weights, scale, seed)
         self._engine = engine
 
@@ -237,17 +237,16 @@ class HCNN:
             self._params(params), epochs, batch_size, learning_rate, seed, shuffle, patience, keep_best
         )
         examples = Examples(x, y, "y", engine.architecture, sample_weights, transform)
-        run = _fit.Run(engine, self._optimizer, plan, examples, validation_data)
+        run = _fit.Run(engine, plan, examples, validation_data, callbacks, progress)
         if _settings.flag("resume", resume):
             run.resume(checkpoint)
-            self._optimizer = run.optimizer
-        return run.train(self, callbacks, checkpoint, progress)
+        return run.train(self, checkpoint)
 
     def train_step(self, x: ArrayLike, target: ArrayLike, params: TrainParams | None = None) -> float:
         """One update on one sample. Returns its loss before the update."""
         engine = self._ready()
         batch = _data.one_example(x, target, engine.architecture)
-        return engine.train(batch, self._params(params), self._optimizer)
+        return engine.train(batch, self._params(params))
 
     def train_batch(self, x: ArrayLike, targets: ArrayLike, params: TrainParams | None = None) -> float:
         """One update on a batch. Returns its mean loss before the update."""
@@ -255,7 +254,7 @@ class HCNN:
         batch = _data.whole_batch(
             _data.batch(x, engine.architecture), "targets", targets, engine.architecture
         )
-        return engine.train(batch, self._params(params), self._optimizer)
+        return engine.train(batch, self._params(params))
 
     def train_epoch(
         self, x: ArrayLike, targets: ArrayLike, batch_size: int, params: TrainParams | None = None
@@ -266,10 +265,7 @@ class HCNN:
         examples = Examples(x, targets, "targets", engine.architecture)
         order = shuffled(examples.rows, params.shuffle_seed) if params.shuffle_seed else None
         batches = examples.batches(batch_size, order)
-        return (
-            sum(len(batch.x) * engine.train(batch, params, self._optimizer) for batch in batches)
-            / examples.rows
-        )
+        return sum(len(batch.x) * engine.train(batch, params) for batch in batches) / examples.rows
 
     def loss_and_gradients(
         self, x: ArrayLike, y: ArrayLike, params: TrainParams | None = None
@@ -294,15 +290,15 @@ class HCNN:
         """One update from gradients in the blob's layout. Running statistics stay as they are."""
         engine = self._ready()
         checked = _data.blob("gradients", gradients, engine.architecture)
-        engine.apply_gradients(checked, self._params(params), self._optimizer)
+        engine.apply_gradients(checked, self._params(params))
 
     def set_optimizer(
         self, opt: OptimizerType | str, beta1: float = 0.9, beta2: float = 0.999, eps: float = 1e-8
     ) -> None:
         """Chooses Adam (the default) or SGD, and clears the optimiser's state."""
-        self._optimizer = Optimizer.checked(opt, beta1, beta2, eps)
+        self._next_optimizer = optimizer = Optimizer.checked(opt, beta1, beta2, eps)
         if (engine := self._engine) is not None:
-            engine.clear_moments()
+            engine.set_optimizer(optimizer)
 
     def set_train_defaults(self, params: TrainParams) -> None:
         """Keeps a copy of `params` for training calls that bring none."""
@@ -363,7 +359,7 @@ class HCNN:
 
     def save_checkpoint(self, path: PathLike) -> None:
         """Writes the model, the optimiser's state and the training defaults to exactly this path."""
-        checkpoint_file.save(path, self._ready().state(self._optimizer, self._defaults))
+        checkpoint_file.save(path, self._ready().state(self._defaults))
 
     @classmethod
     def load_checkpoint(cls: type[Net], path: PathLike, *, num_threads: int | None = None) -> Net:
@@ -434,7 +430,7 @@ class HCNN:
 
     @property
     def optimizer(self) -> OptimizerType:
-        return self._optimizer.kind
+        return self._current_optimizer().kind
 
     @property
     def weights_initialized(self) -> bool:
@@ -461,7 +457,11 @@ class HCNN:
 
     def _restructure(self, architecture: Architecture) -> None:
         if architecture != self._architecture:
+            self._next_optimizer = self._current_optimizer()
             self._engine, self._architecture = None, architecture
+
+    def _current_optimizer(self) -> Optimizer:
+        return self._next_optimizer if (engine := self._engine) is None else engine.optimizer
 
     def _run(self, x: ArrayLike, features: bool) -> Floats:
         engine = self._ready()
@@ -480,16 +480,13 @@ class HCNN:
 
     def _state(self) -> State:
         if (engine := self._engine) is None:
-            return State(self._architecture, optimizer=self._optimizer, defaults=self._defaults)
-        return engine.state(self._optimizer, self._defaults)
+            return State(self._architecture, optimizer=self._next_optimizer, defaults=self._defaults)
+        return engine.state(self._defaults)
 
     def _adopt(self, state: State, num_threads: int) -> None:
         self._threads = _settings.integer("num_threads", num_threads, 0, MOST_THREADS)
-        self._architecture, self._optimizer, self._defaults = (
-            state.architecture,
-            state.optimizer,
-            state.defaults,
-        )
+        self._architecture, self._defaults = state.architecture, state.defaults
+        self._next_optimizer = state.optimizer
         self._engine = None if state.weights is None else Engine.from_state(state, self._threads)
 
     @classmethod

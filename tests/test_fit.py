@@ -317,3 +317,14 @@ def test_a_missing_extra_is_named(history, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
         with pytest.raises(ModuleNotFoundError, match=r"hcnn\[plot\]"):
             method()
+
+
+def test_an_optimizer_that_a_callback_sets_is_used_from_then_on():
+    switched, by_hand = make_net([conv(2)]), make_net([conv(2)])
+    x, y = make_data(switched, 8)
+    settings = {"learning_rate": lambda epoch: 0.01, "shuffle": False}
+    switched.fit(x, y, epochs=2, callbacks=[lambda net, history: net.set_optimizer("sgd")], **settings)
+    by_hand.fit(x, y, epochs=1, **settings)
+    by_hand.set_optimizer("sgd")
+    by_hand.fit(x, y, epochs=1, **settings)
+    assert np.array_equal(switched.get_weights(), by_hand.get_weights())
