@@ -13,6 +13,14 @@ from setuptools.errors import CompileError, LinkError
 
 CORE = Path("hcnn/_core")
 KERNELS = CORE / "kernels"
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+}
 
 # Each instruction set is an extension of its own, so that only its code is built with its flags.
 ISA_FLAGS = {
@@ -38,7 +46,7 @@ def foreign_isas() -> set[str]:
     target = sysconfig.get_platform().lower()
     if target.endswith(("x86_64", "amd64")):
         return {"neon"}
-    if target.endswith(("aarch64", "arm64")):
+    if target.endswith(("aarch64", "arm64", "universal2")):
         return {"avx2", "avx512"}
     return {"avx2", "avx512", "neon"}
 
@@ -49,6 +57,7 @@ class BuildCore(build_ext):
         self.parallel = self.parallel or os.cpu_count()
 
     def build_extensions(self) -> None:
+        self.translate_to_c()
         style = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
         is_gcc = style == "unix" and self.can_build(EMPTY_PROBE, ["-Werror", *GCC_KERNEL_FLAGS], [])
         for extension in self.extensions:
@@ -61,6 +70,26 @@ class BuildCore(build_ext):
                 extension.extra_compile_args += OPENMP_FLAGS[style][0]
                 extension.extra_link_args += OPENMP_FLAGS[style][1]
         super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        """Counts the compiler and its flags among the inputs, of which setuptools sees only the files."""
+        compiler = getattr(self.compiler, "compiler_so", None)
+        settings = repr((compiler, extension.define_macros, extension.extra_compile_args))
+        record = Path(self.build_temp, f"{extension.name}.settings")
+        if not record.exists() or record.read_text(encoding="utf-8") != settings:
+            Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(settings, encoding="utf-8")
+        super().build_extension(extension)
+
+    def translate_to_c(self) -> None:
+        """Here and not around `setup`, so that an sdist or a look at the metadata needs no translation."""
+        translated = cythonize(
+            self.extensions, build_dir="build/cython", compiler_directives=DIRECTIVES, force=self.force
+        )
+        sources = {extension.name: extension.sources for extension in translated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
 
     def use_openmp(self, compile_flags: list[str], link_flags: list[str]) -> bool:
         """HCNN_OPENMP=0 leaves OpenMP out, and 1 insists on it. Otherwise it is used where it works."""
@@ -96,18 +125,4 @@ extensions = [
     if source.stem not in foreign_isas()
 ]
 
-setup(
-    cmdclass={"build_ext": BuildCore},
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "initializedcheck": False,
-            "auto_pickle": False,
-        },
-    ),
-)
+setup(cmdclass={"build_ext": BuildCore}, ext_modules=extensions)

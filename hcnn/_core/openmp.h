@@ -10,10 +10,10 @@
 #endif
 
 #if defined(_OPENMP) && defined(__linux__)
-/* Weak, because runtimes older than OpenMP 5 lack it. */
-#pragma weak omp_pause_resource_all
+/* Weak and declared here, because runtimes and headers older than OpenMP 5 lack it. */
+extern int hcnn_pause_all(int kind) __asm__("omp_pause_resource_all") __attribute__((weak));
 static inline void hcnn_stop_workers(void) {
-    if (omp_pause_resource_all) omp_pause_resource_all(omp_pause_soft);
+    if (hcnn_pause_all) hcnn_pause_all(1 /* omp_pause_soft */);
 }
 #else
 static inline void hcnn_stop_workers(void) {}

@@ -1,4 +1,7 @@
 /* The operations of vector.pxi for 64-bit Arm. */
+#ifdef __x86_64__ /* The other half of a universal macOS build, which is never loaded. */
+#include "scalar.h"
+#else
 #include <arm_neon.h>
 
 typedef float32x4_t vec;
@@ -25,3 +28,4 @@ static inline vec vif_greater(vec a, vec b, vec yes, vec no) { return vbslq_f32(
 static inline void vadd_sums(float *out, vec a, vec b, vec c, vec d) {
     vstore(out, vadd(vload(out), vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d))));
 }
+#endif
