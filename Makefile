@@ -16,7 +16,7 @@ test: build .venv/has-test
 build: .venv/has-build
 	$(VENV_PYTHON) setup.py --quiet build_ext --inplace
 
-# The annotations of the optional modules name their extras' types.
+# mypy needs the types of the extras that the optional modules import.
 lint: .venv/has-lint .venv/has-plot .venv/has-onnx .venv/has-torch
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
