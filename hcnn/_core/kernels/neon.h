@@ -1,4 +1,7 @@
 /* The operations of vector.pxi for 64-bit Arm. */
+#ifdef __x86_64__ /* The other half of a universal macOS build, which is never loaded. */
+#include "scalar.h"
+#else
 #include <arm_neon.h>
 
 typedef float32x4_t vec;
@@ -27,3 +30,4 @@ static inline void vadd_sums(float *out, vec a, vec b, vec c, vec d) {
 }
 
 #include "lane_by_lane.h"
+#endif
