@@ -98,9 +98,9 @@ class Baseline(nn.Module):
         self.bias = nn.Parameter(torch.zeros(workload.outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        pieces = x.view(len(x), self.channels, -1).split(max(1, PIECE_VALUES // self.widest))
-        pieces = self.body([piece.permute(2, 1, 0).contiguous() for piece in pieces])
-        return torch.cat([(self.matrix.flatten(1) @ z.flatten(0, 1)).T for z in pieces]) + self.bias
+        pieces = torch.split(x.view(len(x), self.channels, -1), max(1, PIECE_VALUES // self.widest))
+        outputs = self.body([piece.permute(2, 1, 0).contiguous() for piece in pieces])
+        return torch.cat([(self.matrix.flatten(1) @ z.flatten(0, 1)).T for z in outputs]) + self.bias
 
 
 def calls(workload: Workload) -> dict[str, Call]:

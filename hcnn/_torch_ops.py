@@ -67,7 +67,7 @@ class KernelConv(torch.autograd.Function):
         x, kernel, bias, y = ctx.saved_tensors
         if torch.is_grad_enabled():  # The gradients will be differentiated in turn.
             dz = dy if y is None else torch.where(y > 0, dy, ctx.slope * dy)
-            dx, d_kernel = torch.func.vjp(lambda *args: spectral_conv(*args, None, 1), x, kernel)[1](dz)
+            dx, d_kernel = torch.func.vjp(lambda x, w: spectral_conv(x, w, None, 1), x, kernel)[1](dz)
             return dx, d_kernel, None if bias is None else dz.sum((0, 2)), None
 
         call, dy_rows = _layer_call(x, kernel, bias, ctx.slope), _rows(dy)

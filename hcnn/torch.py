@@ -234,7 +234,7 @@ def _flattened(module: nn.Module) -> Iterator[nn.Module]:
     if isinstance(module, nn.Sequential) and forward is nn.Sequential.forward:
         for child in module:
             yield from _flattened(child)
-    elif any(forward is kind.forward for kind in (Embed, Readout, *_Layer.__subclasses__())):
+    elif forward in (Embed.forward, Conv.forward, Pool.forward, Dropout.forward, Readout.forward):
         yield module
     else:
         hint = "; pass its .module" if hasattr(module, "module") else ""
