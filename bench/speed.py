@@ -11,6 +11,8 @@ from bench.timing import Figure, interleave, ratio
 from bench.worker import Factory, hcnn_calls, peer_calls, worker
 from bench.workloads import BATCH_CALLS, WORKLOADS, Call, Workload
 
+# After waiting its turn, PyTorch's first step is slow to get its large allocations back from the system.
+READING_SECONDS = {"PyTorch": 0.5, "to_torch": 0.5}
 SINGLE_SAMPLE_FLOORS = {"series": 20, "tiny": 3}
 
 
@@ -55,7 +57,9 @@ def _measure(name: str, rounds: int, probe_flops: float) -> Iterator[tuple[str, 
         probe.load(machine.fma_calls, workload)
 
         for call in BATCH_CALLS:
-            timers = {who: process.timer(call) for who, process in workers.items()}
+            timers = {
+                who: process.timer(call, READING_SECONDS.get(who, 0.1)) for who, process in workers.items()
+            }
             seconds = interleave({**timers, "limit": probe.timer("fma", 0.03)}, rounds)
             at_the_limit = [time * workload.flops(call) / probe_flops for time in seconds["limit"]]
             row = {

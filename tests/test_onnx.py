@@ -59,7 +59,7 @@ def test_refusals_write_nothing(tmp_path, monkeypatch):
         hcnn.onnx.export(HCNN(5), path)
     with pytest.raises(TypeError, match="net must be an HCNN"):
         hcnn.onnx.export(path, net)
-    with pytest.raises(OSError, match="not a regular file"):
+    with pytest.raises(OSError, match="Not a regular file"):
         hcnn.onnx.export(net, tmp_path)
     monkeypatch.setattr(hcnn.onnx, "_MOST_WEIGHT_BYTES", 4 * net.weight_count - 1)
     with pytest.raises(ValueError, match="less than 2 GiB"):

@@ -14,15 +14,20 @@ from hcnn._core.threads cimport affordable, make_team
 cdef enum:
     WAVE_FLOATS = 1 << 19  # For each thread.
     MOST_SLOTS = 16  # For each thread.
+    LARGE_GROUP_WORK = 300_000_000
     PHASES = 16  # Roughly how many parallel loops a group's work is split into.
 
 
 cdef Py_ssize_t group_size(layers) except -1:
     cdef Layer layer
-    cdef double values = 0
+    cdef double values = 0, work = 0
     for layer in layers:
         values += layer.c_out * layer.n_out
-    return 16 if values <= 1 << 12 else 8 if values <= 1 << 14 else 4 if values <= 1 << 19 else 1
+        work += layer.work
+    if values <= 1 << 19:
+        return 16 if values <= 1 << 12 else 8 if values <= 1 << 14 else 4
+    # Four larger samples overflow the caches, which pays only where wide layers share much arithmetic.
+    return 4 if values <= 1 << 23 and work >= 45 * values else 1
 
 
 cdef Crew make_crew(int requested, Py_ssize_t rows, Py_ssize_t group, double sample_work) noexcept nogil:
@@ -30,8 +35,10 @@ cdef Crew make_crew(int requested, Py_ssize_t rows, Py_ssize_t group, double sam
     cdef Py_ssize_t groups = ceil_div(rows, group)
     if whole.size == 1:
         return Crew(across=alone, inside=alone, whole=alone)
-    # Samples too large to group are also too large to have one for each thread in memory.
-    if group == 1 or groups < affordable(whole.size, min(rows, group) * sample_work / PHASES):
+    # Large groups have work for every thread, and a desk for each would take much memory.
+    if group == 1 or group * sample_work > LARGE_GROUP_WORK:
+        return Crew(across=alone, inside=whole, whole=whole)
+    if groups < affordable(whole.size, min(rows, group) * sample_work / PHASES):
         return Crew(across=alone, inside=whole, whole=whole)
     if groups == 1:
         return Crew(across=alone, inside=alone, whole=alone)
