@@ -20,7 +20,7 @@ build: .venv/has-build
 lint: .venv/has-lint .venv/has-plot .venv/has-onnx .venv/has-torch
 	$(VENV_PYTHON) -m ruff check
 	$(VENV_PYTHON) -m ruff format --check
-	find hcnn -name '*.pyx' -o -name '*.px[di]' | xargs .venv/bin/cython-lint
+	find hcnn -name '*.pyx' -o -name '*.px[di]' | PATH="$(CURDIR)/.venv/bin:$$PATH" xargs cython-lint
 	$(VENV_PYTHON) -m mypy
 
 bench: build .venv/has-test
