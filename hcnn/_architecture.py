@@ -17,6 +17,13 @@ from hcnn._errors import InputError
 from hcnn._kinds import SMALLEST_DIM, Conv, Kind, Shape, WeightArray
 
 LARGEST_DIM = 30
+READOUTS = ("flatten", "mean")
+
+
+def readout_arrays(shape: Shape, outputs: int, readout: str) -> list[WeightArray]:
+    features = shape.channels if readout == "mean" else shape.size
+    matrix = WeightArray("matrix", (outputs, features), "decayed", fan=outputs + features)
+    return [matrix, WeightArray("bias", (outputs,))]
 
 
 class Segment(NamedTuple):
@@ -58,7 +65,7 @@ class Architecture:
             num_outputs=_settings.integer("num_outputs", num_outputs, 1),
             input_channels=input_channels,
             task=_settings.choice("task", task, TaskType),
-            readout=_settings.one_of("readout", readout, ("flatten", "mean")),
+            readout=_settings.one_of("readout", readout, READOUTS),
             layers=(),
             shapes=(Shape(input_channels, dim),),
         ).extended(layers)
@@ -84,7 +91,7 @@ class Architecture:
 
     @cached_property
     def features(self) -> int:
-        return self.shapes[-1].channels if self.readout == "mean" else self.shapes[-1].size
+        return self.segments[-2].array.shape[1]  # Of the readout's matrix.
 
     @cached_property
     def layer_names(self) -> tuple[str, ...]:
@@ -103,9 +110,9 @@ class Architecture:
             for name, layer, shape in zip(self.layer_names, self.layers, self.shapes, strict=False)
             for array in layer.weight_arrays(shape)
         ]
-        matrix_shape = (self.num_outputs, self.features)
-        arrays.append(("readout", WeightArray("matrix", matrix_shape, "decayed", fan=sum(matrix_shape))))
-        arrays.append(("readout", WeightArray("bias", (self.num_outputs,))))
+        arrays += [
+            ("readout", array) for array in readout_arrays(self.shapes[-1], self.num_outputs, self.readout)
+        ]
         segments, start = [], 0
         for name, array in arrays:
             segments.append(Segment(name, array, slice(start, start := start + math.prod(array.shape))))

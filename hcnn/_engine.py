@@ -77,19 +77,25 @@ class Engine:
                 defaults,
             )
 
+    def model_state(self) -> State:
+        """Without what only training needs."""
+        with self.lock:
+            return State(self.architecture, self.weights(), seed=self.seed, trained_width=self.trained_width)
+
+    def load_weights(self, state: State, clear_moments: bool) -> None:
+        with self.lock:
+            self.set_weights(cast(Floats, state.weights), clear_moments)
+            self.trained_width = state.trained_width
+
     def restore(self, state: State) -> None:
         with self.lock:
             if state.moments is not None:
                 self._allocate_training_state()
-            self.set_weights(cast(Floats, state.weights), clear_moments=True)
+            self.load_weights(state, clear_moments=True)
             for ours, saved in zip(self.parameters.moments or (), state.moments or (), strict=False):
                 ours[:] = saved
             self.optimizer = state.optimizer
-            self.parameters.steps, self.seed, self.trained_width = (
-                state.steps,
-                state.seed,
-                state.trained_width,
-            )
+            self.parameters.steps, self.seed = state.steps, state.seed
 
     def weights(self) -> Floats:
         with self.lock:
@@ -184,7 +190,7 @@ class Engine:
             self.threads,
         )
         if not math.isfinite(loss):
-            raise _diverged("the loss")
+            raise diverged("the loss")
         return loss
 
     def _update(self, params: TrainParams, statistics: bool) -> None:
@@ -200,7 +206,7 @@ class Engine:
             statistics,
             self.threads,
         ):
-            raise _diverged("the update")
+            raise diverged("the update")
 
     def _warn_of_width(self, width: int) -> None:
         if self.trained_width is not None:
@@ -212,7 +218,7 @@ class Engine:
 
 def _finite(gradients: Floats) -> Floats:
     if not all_finite(gradients):
-        raise _diverged("the gradient")
+        raise diverged("the gradient")
     return gradients
 
 
@@ -221,7 +227,7 @@ def _overflowed(out: Floats) -> DivergenceError:
     return DivergenceError(f"the network overflows float32 on row {row}; scale the inputs or weights down")
 
 
-def _diverged(what: str) -> DivergenceError:
+def diverged(what: str) -> DivergenceError:
     return DivergenceError(
         f"training diverged: {what} is not finite. The weights and the optimiser are as they were after the "
         "last finite step. Try a lower learning rate, or scale the inputs and targets down."

@@ -11,17 +11,33 @@ import numpy as np
 
 from hcnn import _data, _progress, _scores, _settings
 from hcnn._arrays import Floats
-from hcnn._engine import Engine
-from hcnn._enums import TaskType
+from hcnn._engine import Engine, diverged
+from hcnn._enums import OptimizerType, TaskType
 from hcnn._epoch import Examples, shuffled
-from hcnn._errors import InputError, InputTypeError
+from hcnn._errors import DivergenceError, InputError, InputTypeError
 from hcnn._files import checkpoint as checkpoint_file
-from hcnn._files.access import PathLike, blaming
+from hcnn._files.access import PathLike, blaming, check_writable
 from hcnn._history import History
-from hcnn._optimizer import TrainParams, cosine_lr
+from hcnn._optimizer import TrainParams, checked_params, cosine_lr
 
 Schedule = Callable[[int], float]
 Callback = Callable[[Any, History], object]
+
+
+def run_params(
+    engine: Engine, defaults: TrainParams, weight_decay: Any, momentum: Any, class_weights: Any
+) -> TrainParams:
+    """The network's defaults, with the settings that are not None in their place."""
+    given = {"weight_decay": weight_decay, "momentum": momentum, "class_weights": class_weights}
+    params = dataclasses.replace(
+        defaults, **{name: value for name, value in given.items() if value is not None}
+    )
+    params = checked_params(params, engine.architecture)
+    if momentum and engine.optimizer.kind is not OptimizerType.SGD:
+        raise InputError("momentum is for SGD; choose it, or Adam's beta1, with set_optimizer")
+    if class_weights is not None and engine.architecture.task is not TaskType.Classification:
+        raise InputError("class_weights are for classification; regression takes sample_weights")
+    return params
 
 
 @dataclass(frozen=True)
@@ -87,7 +103,10 @@ class Validation:
         )
 
     def scores(self) -> dict[str, float]:
-        outputs = self._engine.predict(self._inputs)
+        try:
+            outputs = self._engine.predict(self._inputs)
+        except DivergenceError as error:
+            raise diverged("an output for validation_data") from error
         if isinstance(self._targets, np.ndarray):
             classes = _scores.classification(outputs, self._targets)
             return {"val_loss": classes.loss, "val_accuracy": classes.accuracy}
@@ -138,8 +157,9 @@ class Run:
         self.history = History(progress.history)
         self.history.best_epoch = self._best_epoch()
 
-    def train(self, net: object, checkpoint: PathLike | None) -> History:
-        self._save(checkpoint)  # A path that cannot be written shows now, and not after an epoch.
+    def train(self, net: Any, checkpoint: PathLike | None) -> History:
+        if checkpoint is not None:
+            check_writable(checkpoint)
         stop = False
         with _progress.bar(self.show_bar, self.examples.rows, self.plan.epochs, self.history) as bar:
             while not stop and self.history.epochs < self.plan.epochs and not self._out_of_patience():
@@ -151,7 +171,9 @@ class Run:
                 answers = [callback(net, self.history) for callback in self.callbacks]
                 # Only True stops: a callback that ends in `file.write(...)` returns a number by accident.
                 stop = any(answer is True or answer is np.True_ for answer in answers)
-                self._save(checkpoint)
+                if net._engine is not self.engine:
+                    raise InputError("the network got new layers or was randomised during fit")
+                self._save(checkpoint, net._defaults)
         if self.best_weights is not None:
             self.engine.set_weights(self.best_weights, clear_moments=False)
         return self.history
@@ -159,7 +181,7 @@ class Run:
     def _train_epoch(self, bar: _progress.Bar) -> dict[str, float]:
         plan, rows = self.plan, self.examples.rows
         params = dataclasses.replace(plan.params, learning_rate=plan.schedule(self.history.epochs))
-        # Seeded by the step count, so that neither a resumed run nor a second call repeats an epoch.
+        # Seeded by the optimiser's step count, so that a resumed run or a second call goes on to new draws.
         seeds = plan.seed, self.engine.parameters.steps
         order = shuffled(rows, *seeds) if plan.shuffle else None
         total, seen, start = 0.0, 0, time.perf_counter()
@@ -192,9 +214,9 @@ class Run:
         settings = {name: getattr(self.plan, name) for name in ("batch_size", "seed", "shuffle", "keep_best")}
         return {**settings, "rows": self.examples.rows, "validated": self.validation is not None}
 
-    def _save(self, path: PathLike | None) -> None:
+    def _save(self, path: PathLike | None, defaults: TrainParams) -> None:
         if path is not None:
             progress = checkpoint_file.Progress(
                 self._lasting_settings(), dict(self.history), self.best_weights
             )
-            checkpoint_file.save(path, self.engine.state(self.plan.params), progress)
+            checkpoint_file.save(path, self.engine.state(defaults), progress)

@@ -1,10 +1,8 @@
 """`HCNN`, the front door: it checks what it is given, and hands the work on."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from hcnn import _arch_format, _data, _fit, _optimizer, _settings, _specs, _summary
@@ -14,7 +12,7 @@ from hcnn._core.arrays import is_ready_row
 from hcnn._engine import Engine
 from hcnn._enums import Activation, OptimizerType, PoolType, TaskType
 from hcnn._epoch import Examples, Transform, shuffled
-from hcnn._errors import InputError, NotInitialisedError
+from hcnn._errors import InputError, InputTypeError, NotInitialisedError
 from hcnn._files import checkpoint as checkpoint_file
 from hcnn._files import model as model_files
 from hcnn._files import pickled
@@ -27,7 +25,6 @@ from hcnn._state import State
 from hcnn._summary import ArchParamSummary
 
 Net = TypeVar("Net", bound="HCNN")
-MOST_THREADS = 1024
 
 
 class HCNN:
@@ -35,7 +32,7 @@ class HCNN:
 
     Add layers and call `randomize_weights`, or use `from_layers` to do it all at once. `num_threads=0` is
     automatic, and no result depends on the count. `readout="mean"` reads each channel's mean in place
-    of every vertex. Python threads may share a network: their calls take turns.
+    of every vertex. Python threads may share a network: they take turns, a batch at a time.
     """
 
     _architecture: Architecture
@@ -76,12 +73,7 @@ class HCNN:
         parsed = Architecture.checked(
             dim, num_outputs, input_channels, task, readout, _specs.to_layers(layers)
         )
-        return cls.from_arch(
-            _arch_format.to_dict(parsed),
-            num_threads=num_threads,
-            randomize=randomize,
-            weight_seed=weight_seed,
-        )
+        return cls._build(parsed, num_threads, randomize, seed=weight_seed)
 
     @classmethod
     def from_arch(
@@ -95,11 +87,10 @@ class HCNN:
         optimizer: OptimizerType | str = OptimizerType.ADAM,
     ) -> Net:
         """A network from what `export_arch` returned."""
-        state = State(_arch_format.from_dict(arch).complete())
-        net = cls._from_state(state, arch.get("num_threads") if num_threads is None else num_threads)
+        parsed = _arch_format.from_dict(arch)
+        threads = arch.get("num_threads") if num_threads is None else num_threads
+        net = cls._build(parsed, threads, randomize, weight_scale, weight_seed)
         net.set_optimizer(optimizer)
-        if _settings.flag("randomize", randomize):
-            net.randomize_weights(weight_scale, weight_seed)
         return net
 
     def add_conv(
@@ -137,7 +128,7 @@ class HCNN:
         self._engine = engine
 
     def export_arch(self) -> dict[str, Any]:
-        """The architecture as JSON values, without the weights."""
+        """The architecture as JSON values, without the weights. In version 1, "tanh" means `tanh_pade`."""
         return _arch_format.to_dict(self._architecture.complete())
 
     def summary(self) -> str:
@@ -226,15 +217,10 @@ class HCNN:
             resume: Goes on from `checkpoint` if it exists, to the same bits as an unbroken run.
             progress: Shows a bar. By default, only in a terminal or a notebook.
         """
-        overrides: dict[str, Any] = {
-            "weight_decay": weight_decay,
-            "momentum": momentum,
-            "class_weights": class_weights,
-        }
-        params = dataclasses.replace(self._defaults, **{k: v for k, v in overrides.items() if v is not None})
         engine = self._ready()
+        params = _fit.run_params(engine, self._defaults, weight_decay, momentum, class_weights)
         plan = _fit.Plan.checked(
-            self._params(params), epochs, batch_size, learning_rate, seed, shuffle, patience, keep_best
+            params, epochs, batch_size, learning_rate, seed, shuffle, patience, keep_best
         )
         examples = Examples(x, y, "y", engine.architecture, sample_weights, transform)
         run = _fit.Run(engine, plan, examples, validation_data, callbacks, progress)
@@ -332,7 +318,7 @@ class HCNN:
     def save(self, path: PathLike) -> None:
         """Writes `path.hcnw` and `path.arch.json`. A save that fails leaves the old model loadable."""
         self._architecture.complete()
-        model_files.save(path, self._model_state())
+        model_files.save(path, self._ready().model_state())
 
     @classmethod
     def load(
@@ -348,14 +334,12 @@ class HCNN:
 
     def save_weights(self, path: PathLike) -> None:
         """Writes the `.hcnw` file alone, to exactly this path."""
-        model_files.save_weights(path, self._model_state())
+        model_files.save_weights(path, self._ready().model_state())
 
     def load_weights(self, path: PathLike, *, reset_optimizer_moments: bool = False) -> None:
         """Replaces the weights with those of a `.hcnw` file, which must fit this architecture."""
-        engine = self._ready()
-        state = model_files.load_weights(path, engine.architecture)
-        self.set_weights(np.asarray(state.weights), reset_optimizer_moments=reset_optimizer_moments)
-        engine.trained_width = state.trained_width
+        engine, reset = self._ready(), _settings.flag("reset_optimizer_moments", reset_optimizer_moments)
+        engine.load_weights(model_files.load_weights(path, engine.architecture), reset)
 
     def save_checkpoint(self, path: PathLike) -> None:
         """Writes the model, the optimiser's state and the training defaults to exactly this path."""
@@ -472,19 +456,13 @@ class HCNN:
     def _params(self, params: TrainParams | None) -> TrainParams:
         return self._defaults if params is None else _optimizer.checked_params(params, self._architecture)
 
-    def _model_state(self) -> State:
-        engine = self._ready()
-        return State(
-            engine.architecture, engine.weights(), seed=engine.seed, trained_width=engine.trained_width
-        )
-
     def _state(self) -> State:
         if (engine := self._engine) is None:
             return State(self._architecture, optimizer=self._next_optimizer, defaults=self._defaults)
         return engine.state(self._defaults)
 
     def _adopt(self, state: State, num_threads: int) -> None:
-        self._threads = _settings.integer("num_threads", num_threads, 0, MOST_THREADS)
+        self._threads = _settings.threads(num_threads)
         self._architecture, self._defaults = state.architecture, state.defaults
         self._next_optimizer = state.optimizer
         self._engine = None if state.weights is None else Engine.from_state(state, self._threads)
@@ -494,3 +472,23 @@ class HCNN:
         net = cls.__new__(cls)
         net._adopt(state, 0 if num_threads is None else num_threads)
         return net
+
+    @classmethod
+    def _build(
+        cls: type[Net],
+        architecture: Architecture,
+        num_threads: int | None = None,
+        randomize: bool = True,
+        scale: float = 0.0,
+        seed: int = 42,
+    ) -> Net:
+        net = cls._from_state(State(architecture.complete()), num_threads)
+        if _settings.flag("randomize", randomize):
+            net.randomize_weights(scale, seed)
+        return net
+
+
+def checked_net(net: Any) -> HCNN:
+    if not isinstance(net, HCNN):
+        raise InputTypeError(f"net must be an HCNN, not {type(net).__name__}")
+    return net

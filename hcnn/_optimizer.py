@@ -1,4 +1,4 @@
-"""The settings of an update: those of the optimiser, and those that come with each call."""
+"""The settings of an update: those of the optimiser, those of each call, and the rate's schedule."""
 
 import math
 from dataclasses import dataclass

@@ -11,6 +11,7 @@ import numpy as np
 from hcnn._errors import InputError, InputTypeError
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+MOST_THREADS = 1024  # OpenMP ends the process when it cannot start as many as it is asked for.
 INT32_MAX = 2**31 - 1
 NOT_REAL = (bool, np.bool_, str, bytes, complex, np.complexfloating)
 
@@ -26,6 +27,10 @@ def integer(name: str, value: Any, low: int, high: int = INT32_MAX) -> int:
         limits = f"at least {low}" if high == INT32_MAX and whole < low else f"from {low} to {high}"
         raise InputError(f"{name} must be {limits}, not {whole}")
     return whole
+
+
+def threads(value: Any) -> int:
+    return integer("num_threads", value, 0, MOST_THREADS)
 
 
 def seed(name: str, value: Any) -> int:

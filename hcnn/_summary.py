@@ -42,6 +42,9 @@ class Table(str):
 
     __repr__ = str.__str__
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)  # No pickle may name a private class.
+
 
 def table(architecture: Architecture) -> str:
     counts = architecture.layer_weight_counts

@@ -46,12 +46,8 @@ class HCNNConfig:
 
     def build(self) -> HCNN:
         """A network with these layers and this optimiser, initialised unless `randomize` is off."""
-        net = HCNN.from_arch(
-            self.to_arch_dict(),
-            num_threads=self.num_threads,
-            randomize=self.randomize,
-            weight_scale=self.weight_scale,
-            weight_seed=self.weight_seed,
+        net = HCNN._build(
+            self._architecture(), self.num_threads, self.randomize, self.weight_scale, self.weight_seed
         )
         net.set_optimizer(self.optimizer, self.adam_beta1, self.adam_beta2, self.adam_eps)
         return net

@@ -9,11 +9,11 @@ import numpy as np
 from hcnn._architecture import Architecture
 from hcnn._arrays import Floats
 from hcnn._enums import Activation, PoolType
-from hcnn._errors import InputError, InputTypeError
+from hcnn._errors import InputError
 from hcnn._extras import needing
 from hcnn._files.access import PathLike, replace_files
 from hcnn._kinds import RECTIFIER_SLOPES, Conv, Pool, Shape
-from hcnn._model import HCNN
+from hcnn._model import HCNN, checked_net
 from hcnn._version import __version__
 
 with needing("onnx"):
@@ -34,9 +34,7 @@ def export(net: HCNN, path: PathLike) -> None:
     Its input "x" is float32 `(batch, capacity)` for any batch size, and its output "y" is
     `(batch, num_outputs)`. A write that fails leaves the old file as it was.
     """
-    if not isinstance(net, HCNN):
-        raise InputTypeError(f"net must be an HCNN, not {type(net).__name__}")
-    engine, target = net._ready(), Path(path)
+    engine, target = checked_net(net)._ready(), Path(path)
     if (size := 4 * engine.architecture.weight_count) > _MOST_WEIGHT_BYTES:
         raise InputError(f"the weights take {size / 2**30:.2f} GiB, and an ONNX file holds less than 2 GiB")
     data = _model(engine.architecture, engine.weights()).SerializeToString()

@@ -48,9 +48,14 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def fit(self: _Self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> _Self:
         """Trains for `epochs`: from new weights, or with `warm_start` from those of the last call."""
+        before = dict(self.__dict__)
         if not _settings.flag("warm_start", self.warm_start):
             self.__dict__.pop("network_", None)
-        return self._learn(X, y, sample_weight, partial=False)
+        try:
+            return self._learn(X, y, sample_weight, partial=False)
+        except BaseException:
+            self.__dict__ = before  # A refit that fails leaves the last model.
+            raise
 
     def transform(self, X: Any) -> Floats:
         """The learned features, which the readout sees. They let another model follow in a Pipeline."""
@@ -102,6 +107,9 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         def look_up(digits: Floats, rng: np.random.Generator) -> Floats:
             return self._inputs(network, X, digits.astype(np.intp) @ (_EXACT_IN_FLOAT32, 1))
 
+        rate, passes = self.learning_rate, 0 if first else self._passes
+        if partial and callable(rate):
+            rate = rate(passes)
         # The network's fit gets row numbers, so that X is never copied or made dense as a whole.
         self.history_ = network.fit(
             np.stack(np.divmod(rows, _EXACT_IN_FLOAT32), axis=1),
@@ -110,13 +118,14 @@ class _Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             sample_weights=weights[rows] / self._weight_unit,
             epochs=1 if partial else self.epochs,
             batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
+            learning_rate=rate,
             weight_decay=self.weight_decay,
             seed=self._seed,
             progress=bool(self.verbose),
             **stopping,
         )
         self.network_, self.n_iter_ = network, self.history_.epochs
+        self._passes: int = passes + self.n_iter_
         return self
 
     def _network(self, outputs: int, first: bool) -> HCNN:
@@ -195,6 +204,7 @@ class HCNNClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         epochs: The passes over the data in `fit`.
         batch_size: The rows in each update.
         learning_rate: Starts a cosine schedule that ends at a tenth of it, or is a function of the epoch.
+            In `partial_fit`, a number is the rate, and a function gets the passes made so far.
         weight_decay: Adam's decoupled decay of the conv kernels and the readout matrix.
         class_weight: A dict from label to weight, or "balanced".
         early_stopping: Makes `fit` hold out some rows, and keep the weights with the best loss on them.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hcnn import _settings
+from hcnn._architecture import LARGEST_DIM
 from hcnn._arrays import Floats, Source, finite_floats, real_array
 from hcnn._core.augment import augment
 from hcnn._core.embed import embed
@@ -91,11 +92,11 @@ class SpatialEmbedder(_Configured):
         num_threads: int = 0,
     ) -> None:
         self._arguments = {
-            "dim": _settings.integer("dim", dim, 1, 30),
+            "dim": _settings.integer("dim", dim, 1, LARGEST_DIM),
             "mode": _settings.choice("mode", mode, SpatialEmbedMode).name,
             "pad_value": _pixel_value("pad_value", pad_value),
             "plane_side": _settings.integer("plane_side", plane_side, 0),
-            "num_threads": _settings.integer("num_threads", num_threads, 0),
+            "num_threads": _settings.threads(num_threads),
         }
         planes = _RESIZED_PLANES.get(self.mode, 0)
         if planes * self.plane_side**2 > self.N:
@@ -235,7 +236,7 @@ class SpatialAugmenter(_Configured):
             "value_max": _clip_limit("value_max", value_max, math.inf),
             "border_value": _pixel_value("border_value", border_value),
             "enabled": _settings.flag("enabled", enabled),
-            "num_threads": _settings.integer("num_threads", num_threads, 0),
+            "num_threads": _settings.threads(num_threads),
         }
         if scale_min == scale_max == 0:
             raise InputError("scale_min and scale_max are both 0: a scale of 1 keeps the size")

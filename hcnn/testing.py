@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from hcnn import _settings
 from hcnn._architecture import Segment
 from hcnn._arrays import Floats
-from hcnn._errors import InputTypeError
-from hcnn._model import HCNN
+from hcnn._model import HCNN, checked_net
 
 __all__ = ["gradcheck"]
 
@@ -91,8 +90,7 @@ def gradcheck(
         - "kink": the slope jumps at or near the weight, as at relu's 0 or a max-pool tie. Try other data.
         - "wrong": the differences agree from step to step, and not with the analytic gradient.
     """
-    if not isinstance(net, HCNN):
-        raise InputTypeError(f"net must be an HCNN, not {type(net).__name__}")
+    net = checked_net(net)
     tolerance = _settings.real("tolerance", tolerance, 0, below=1)
     samples = _settings.integer("samples", samples, 1)
     rng = np.random.default_rng(_settings.seed("seed", seed))
@@ -137,9 +135,8 @@ class _Loss:
         """At the step that leaves the least doubt."""
         index = segment.span.start + place
         analytic = float(self.gradients[index])
-        if (
-            segment.array.role == "statistic"
-        ):  # Training never reads these, and a variance may not go below 0.
+        # Training never reads the running statistics, and a variance may not go below 0.
+        if segment.array.role == "statistic":
             return _Slope(analytic, 0, 0, 0)
         size = max(float(np.abs(self._weights[segment.span]).mean()), _SMALLEST_SIZE)
         above, loss_above, slope_above = self._along(index, size * _STEPS)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from hcnn import _arch_format, _kinds, _settings, _specs
-from hcnn._architecture import LARGEST_DIM, Architecture
+from hcnn import _kinds, _settings, _specs
+from hcnn._architecture import LARGEST_DIM, READOUTS, Architecture, readout_arrays
 from hcnn._enums import Activation, PoolType, TaskType
 from hcnn._errors import InputError, InputTypeError
 from hcnn._extras import needing
 from hcnn._kinds import RECTIFIER_SLOPES, SMALLEST_DIM, Shape, WeightArray
-from hcnn._model import HCNN
+from hcnn._model import HCNN, checked_net
 from hcnn._specs import LayerSpec
 
 with needing("torch"):
@@ -166,10 +166,9 @@ class Readout(nn.Module):
         self.c_in = _settings.integer("channels", channels, 1)
         self.dim = _settings.integer("dim", dim, 1, LARGEST_DIM)
         self.num_outputs = _settings.integer("num_outputs", num_outputs, 1)
-        self.readout = _settings.one_of("readout", readout, ("flatten", "mean"))
+        self.readout = _settings.one_of("readout", readout, READOUTS)
         self.task = _settings.choice("task", task, TaskType)
-        shape = (self.num_outputs, self.c_in if self.readout == "mean" else self.c_in << self.dim)
-        _add_weights(self, [WeightArray("matrix", shape, fan=sum(shape)), WeightArray("bias", shape[:1])])
+        _add_weights(self, readout_arrays(Shape(self.c_in, self.dim), self.num_outputs, self.readout))
 
     def forward(self, x: Tensor) -> Tensor:
         _check_cubes(self, x)
@@ -183,9 +182,7 @@ class Readout(nn.Module):
 
 def to_torch(net: HCNN) -> nn.Sequential:
     """A copy of the network in training mode, whose `state_dict` has the keys of `net.named_weights()`."""
-    if not isinstance(net, HCNN):
-        raise InputTypeError(f"net must be an HCNN, not {type(net).__name__}")
-    engine = net._ready()
+    engine = checked_net(net)._ready()
     arch = engine.architecture
     modules = OrderedDict[str, nn.Module](embed=Embed(*arch.shapes[0]))
     with torch.random.fork_rng(devices=[]):  # Weights that are about to be replaced use up no draws.
@@ -212,7 +209,7 @@ def from_torch(module: nn.Module) -> HCNN:
     dim = start.dim + sum(isinstance(part, Pool) for part in parts[: parts.index(start)])
     kinds = _specs.to_layers([layer.spec for layer in layers])
     arch = Architecture.checked(dim, readout.num_outputs, start.c_in, readout.task, readout.readout, kinds)
-    net = HCNN.from_arch(_arch_format.to_dict(arch.complete()))
+    net = HCNN._build(arch)
 
     owners = dict(zip((*arch.layer_names, "readout"), (*layers, readout), strict=True))
     for (name, owner), shape in zip(owners.items(), arch.shapes, strict=True):

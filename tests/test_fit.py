@@ -104,7 +104,7 @@ def test_weights_stay_with_their_shuffled_rows_and_match_the_reference(task):
     net.set_optimizer("sgd")
     weights, class_weights = np.random.default_rng(1).uniform(0, 3, len(x)), np.array([0.5, 2, 1])
     weights[:5] = 0
-    factors = weights * class_weights[y] if task == "classification" else weights
+    factors, class_weights = (weights * class_weights[y], class_weights) if y.ndim == 1 else (weights, None)
     loss, gradient, _ = make_reference(net, len(x)).loss_and_gradients(x, y, factors)
     before = net.get_weights()
     history = net.fit(
@@ -328,3 +328,45 @@ def test_an_optimizer_that_a_callback_sets_is_used_from_then_on():
     by_hand.set_optimizer("sgd")
     by_hand.fit(x, y, epochs=1, **settings)
     assert np.array_equal(switched.get_weights(), by_hand.get_weights())
+
+
+def test_a_refused_run_leaves_the_old_checkpoint(tmp_path):
+    net, path = make_net([conv(2)]), tmp_path / "run.npz"
+    x, y = make_data(net, 8)
+    net.fit(x, y, epochs=1, checkpoint=path)
+    saved = path.read_bytes()
+    with pytest.raises(ValueError, match="too long"):
+        make_net([conv(2)]).fit(x, y, checkpoint=path, transform=lambda rows, rng: np.tile(rows, 2))
+    assert path.read_bytes() == saved
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_checkpoint_holds_the_networks_defaults_and_not_the_runs(tmp_path):
+    net = make_net([conv(2)])
+    x, y = make_data(net, 8)
+    net.fit(x, y, epochs=1, weight_decay=0.5, class_weights=[1, 2, 3], checkpoint=tmp_path / "run.npz")
+    loaded = hcnn.HCNN.load_checkpoint(tmp_path / "run.npz")
+    for each in net, loaded:
+        each.train_batch(x, y)
+    assert np.array_equal(loaded.get_weights(), net.get_weights())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"momentum": 0.9}, "momentum is for SGD"),
+        ({"class_weights": [1, 1, 1]}, "are for classification"),
+        ({"callbacks": [lambda net, history: net.randomize_weights()]}, "randomised during fit"),
+    ],
+)
+def test_nothing_is_quietly_without_effect(settings, message):
+    net = make_net([conv(2)], task="regression")
+    with pytest.raises(ValueError, match=message):
+        net.fit(*make_data(net, 8), **settings)
+
+
+def test_divergence_that_validation_finds_suggests_a_lower_rate():
+    net = make_net([conv(2), conv(2)])
+    data = make_data(net, 8)
+    with pytest.raises(FloatingPointError, match=r"validation_data.*lower learning rate"):
+        net.fit(*data, learning_rate=1e15, validation_data=data)

@@ -275,3 +275,18 @@ def test_a_value_beyond_float32_is_placed():
 def test_a_missing_extra_is_named():
     result = run_python("import sys; sys.modules['sklearn'] = None; import hcnn.sklearn", check=False)
     assert "hcnn[sklearn]" in result.stderr
+
+
+def test_a_refused_refit_leaves_the_last_model():
+    x = np.random.default_rng(0).standard_normal((20, 8))
+    model = HCNNRegressor(epochs=1).fit(x, x[:, 0])
+    before = model.predict(x)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(x[:, :5], np.full(20, np.nan))
+    assert np.array_equal(model.predict(x), before)
+
+
+def test_partial_fit_follows_a_schedule():
+    model = HCNNRegressor(learning_rate=lambda epoch: 0.1 / (1 + epoch))
+    rates = [model.partial_fit(np.eye(8), np.arange(8)).history_["learning_rate"] for _ in range(2)]
+    assert rates == [[0.1], [0.05]]

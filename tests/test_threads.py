@@ -14,6 +14,7 @@ import threadpoolctl
 from nets import conv, dropout, every_layer, every_readout, make_data, make_net, net_around, pool, run_python
 
 import hcnn
+import hcnn.cube
 from hcnn._core import threads
 
 THREAD_COUNTS = (1, 2, 3, 8)
@@ -216,3 +217,16 @@ def test_the_gil_is_released_while_computing():
             thread.join()
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_the_calling_thread_flushes_subnormals_as_the_workers_do():
+    for rows in 1, 512:
+        assert not hcnn.cube.walsh_hadamard(np.full((rows, 1024), 1e-39, np.float32)).any()
+
+
+@pytest.mark.parametrize(
+    "kind", [lambda **threads: hcnn.HCNN(3, **threads), hcnn.SpatialEmbedder, hcnn.SpatialAugmenter]
+)
+def test_more_threads_than_could_start_are_refused(kind):
+    with pytest.raises(ValueError, match="num_threads"):
+        kind(num_threads=10**6)

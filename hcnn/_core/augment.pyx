@@ -9,9 +9,9 @@ from libc.string cimport memcpy
 
 from hcnn._core.cpu cimport vector_kernels
 from hcnn._core.hashing cimport next_bits
-from hcnn._core.images cimport fill, run_images, spaced
+from hcnn._core.images cimport fill, spaced
 from hcnn._core.kernels.table cimport Plane
-from hcnn._core.threads cimport Team, make_team
+from hcnn._core.threads cimport Team, make_team, run_tasks
 
 import functools
 import statistics
@@ -84,7 +84,7 @@ def augment(
     job.scratch_size = scratch_size
     job.settings = settings
     with nogil:
-        run_images(augment_image, &job, count, team, work)
+        run_tasks(augment_image, &job, count, team, work)
 
 
 cdef void augment_image(void* context, Py_ssize_t index, int thread) noexcept nogil:

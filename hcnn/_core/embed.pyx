@@ -4,9 +4,9 @@ from libc.math cimport floorf, sqrtf
 from libc.string cimport memcpy
 
 from hcnn._core.cpu cimport vector_kernels
-from hcnn._core.images cimport fill, run_images, spaced
+from hcnn._core.images cimport fill, spaced
 from hcnn._core.kernels.table cimport Kernels
-from hcnn._core.threads cimport Team, make_team
+from hcnn._core.threads cimport Team, make_team, run_tasks
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def embed(const float[:, :, ::1] images, float[:, ::1] out, Layout layout, float
     with nogil:
         place_taps(job.rows, layout.height_in, side)
         place_taps(job.columns, layout.width_in, side)
-        run_images(embed_image, &job, count, team, work)
+        run_tasks(embed_image, &job, count, team, work)
 
 
 cdef void place_taps(Taps taps, Py_ssize_t length, Py_ssize_t side) noexcept nogil:

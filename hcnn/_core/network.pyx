@@ -11,7 +11,7 @@ from hcnn._core.loss cimport Targets, sample_loss
 from hcnn._core.optim cimport Parameters
 from hcnn._core.readout cimport Readout
 from hcnn._core.stack cimport Passage
-from hcnn._core.threads cimport clock_seconds, flush_subnormals, restore_float_mode, run_tasks
+from hcnn._core.threads cimport clock_seconds, run_tasks
 from hcnn._core.workspace cimport Crew, Workspace, make_crew
 
 
@@ -91,13 +91,11 @@ cdef class Network:
         cdef Batch batch = self.batch(space, x, out, threads)
         batch.features_only = features_only
         with nogil:
-            mode = flush_subnormals()
             self.prepare(False)
             run_tasks(
                 predict_group, &batch, ceil_div(batch.rows, space.group), batch.crew.across,
                 batch.rows * sample_work(space),
             )
-            restore_float_mode(mode)
 
     def backpropagate(
         self, x, labels, values, class_weights, sample_weights, uint64_t seed, input_gradients, int threads
@@ -111,11 +109,9 @@ cdef class Network:
             sample_weights=rows_of(sample_weights).data, outputs=self.readout.n_out, batch_size=batch.rows,
         )
         with nogil:
-            mode = flush_subnormals()
             self.prepare(False)
             self.prepare(True)
             loss = train_waves(&batch, self.training, self.readout, self.parameters.gradient_buffer.data)
-            restore_float_mode(mode)
         return loss
 
 

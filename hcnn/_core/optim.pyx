@@ -6,7 +6,7 @@ from libc.math cimport pow, sqrt
 
 from hcnn._core.cpu cimport scalar_kernels, vector_kernels
 from hcnn._core.kernels.table cimport Kernels, OptimizerState, StepSizes
-from hcnn._core.threads cimport flush_subnormals, make_team, restore_float_mode, run_tasks
+from hcnn._core.threads cimport make_team, run_tasks
 
 
 cdef enum:
@@ -105,9 +105,7 @@ cdef class Parameters:
         )
         cdef Py_ssize_t piece
         with nogil:
-            mode = flush_subnormals()
             run_tasks(update_piece, &job, self.pieces.shape[0], make_team(threads, work), work)
-            restore_float_mode(mode)
         for piece in range(self.pieces.shape[0]):
             if not self.finite[piece]:
                 return False

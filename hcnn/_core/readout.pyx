@@ -93,15 +93,15 @@ cdef void gradient_part(Readout layer, const Job* job, Py_ssize_t part, float* l
 
 cdef void combine_in_strips(const Kernels* kernels, Product whole, Py_ssize_t rows, Py_ssize_t n) noexcept nogil:
     cdef Product piece = whole
-    cdef Py_ssize_t layers = ceil_div(whole.depth, STRIP_DEPTH), strip, band, layer, first, top
+    cdef Py_ssize_t passes = ceil_div(whole.depth, STRIP_DEPTH), strip, band, turn, first, top
     for strip in range(ceil_div(n, STRIP)):
         for band in range(ceil_div(rows, STRIP_ROWS)):
             top = band * STRIP_ROWS
             piece.out = shifted(whole.out, top, strip * STRIP)
-            for layer in range(layers):
-                first = whole.depth * layer // layers
-                piece.depth = whole.depth * (layer + 1) // layers - first
+            for turn in range(passes):
+                first = whole.depth * turn // passes
+                piece.depth = whole.depth * (turn + 1) // passes - first
                 piece.a.data = whole.a.data + top * whole.a.row_stride + first * whole.a.column_stride
                 piece.b = shifted(whole.b, first, strip * STRIP)
-                piece.accumulate = whole.accumulate or layer > 0
+                piece.accumulate = whole.accumulate or turn > 0
                 kernels.combine(piece, min(STRIP_ROWS, rows - top), min(STRIP, n - strip * STRIP))

@@ -1,12 +1,5 @@
-from libc.stdint cimport uint64_t
-
-
-cdef extern from "float_mode.h" nogil:
-    uint64_t flush_subnormals()
-    void restore_float_mode(uint64_t mode)
-
-
-# Does piece `index` of a job. `thread` is below the team's size, and selects scratch memory only.
+# Runs with subnormal floats flushed to zero. Does piece `index` of a job.
+# `thread` is below the team's size, and selects scratch memory only.
 ctypedef void (*Task)(void* context, Py_ssize_t index, int thread) noexcept nogil
 
 cdef struct Team:

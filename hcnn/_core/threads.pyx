@@ -2,6 +2,12 @@
 
 from cython.parallel cimport prange, threadid
 from libc.limits cimport INT_MAX
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "float_mode.h" nogil:
+    uint64_t flush_subnormals()
+    void restore_float_mode(uint64_t mode)
 
 
 cdef extern from "openmp.h" nogil:
@@ -51,8 +57,10 @@ cdef void run_tasks(Task task, void* context, Py_ssize_t count, Team team, doubl
     if parallel:
         start = omp_get_wtime()
     if not parallel or (team.automatic and start < serial_until):
+        mode = flush_subnormals()
         for index in range(count):
             task(context, index, 0)
+        restore_float_mode(mode)
         return
 
     for index in prange(count, schedule="dynamic", num_threads=team.size):

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import stat
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -54,6 +55,14 @@ def replace_files(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
         for _, draft, _ in moves:
             with suppress(OSError):
                 draft.unlink()
+
+
+def check_writable(path: PathLike) -> None:
+    """Raises now what `replace_files` would raise later, and leaves the file as it is."""
+    with blaming(path):
+        target = Path(os.path.realpath(path))
+        _prepare(target)
+        tempfile.TemporaryFile(dir=target.parent).close()
 
 
 def parse_json(data: bytes) -> Any:
