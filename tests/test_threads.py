@@ -166,7 +166,7 @@ THREADS_STARTED = """
         ((10, 0, 64), "1", 1),
         pytest.param((10, 0, 64), "2", 2, marks=needs_two_cpus),
         ((10, 0, 64, "limit"), "2", 1),
-        ((15, 3, 1), "1", 3),
+        ((16, 3, 1), "1", 3),
         ((4, 3, 2), "2", 1),
     ],
     ids=["explicit", "one", "variable", "automatic", "threadpoolctl", "one large sample", "small job"],

@@ -103,6 +103,7 @@ cdef class Network:
         """Returns the mean loss, and leaves its gradients in the parameters. Pass labels or values."""
         cdef Batch batch = self.batch(self.training, x, input_gradients, threads)
         cdef double loss
+        self.parameters.spread = batch.crew.whole.size > 1
         batch.noise = hash_pair(seed, self.parameters.steps)
         batch.targets = Targets(
             labels=indices_of(labels), values=rows_of(values).data, class_weights=rows_of(class_weights).data,

@@ -5,6 +5,7 @@ cdef class Parameters:
     cdef readonly Py_ssize_t count, version
     cdef public unsigned long long steps
     cdef Py_ssize_t aligned_at
+    cdef bint spread  # Whether several threads made the last gradients.
     cdef Buffer current, current_first, current_second
     cdef Buffer spare, spare_first, spare_second
     cdef Buffer gradient_buffer

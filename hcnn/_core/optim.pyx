@@ -90,6 +90,8 @@ cdef class Parameters:
     ):
         """Applies the gradients, and returns whether it could. For SGD, `beta1` is the momentum."""
         cdef double step = self.steps + 1.0, work = WORK_PER_WEIGHT * <double>self.count
+        if not self.spread:  # Moving the weights out of one core's cache and back eats most of the gain.
+            work /= 12
         cdef UpdateJob job = UpdateJob(
             new=OptimizerState(self.spare.data, self.spare_first.data, self.spare_second.data),
             old=OptimizerState(self.current.data, self.current_first.data, self.current_second.data),

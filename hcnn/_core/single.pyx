@@ -24,8 +24,8 @@ cdef class LayerCall:
 
     def __init__(self, Layer layer, weights, x, int threads):
         self.layer, self.x, self.weights, self.rows = layer, x, weights, len(x)
-        self.group = min(group_size([layer]), self.rows)
-        self.crew = make_crew(threads, self.rows, group_size([layer]), layer.work)
+        self.group = min(group_size([layer], 0), self.rows)
+        self.crew = make_crew(threads, self.rows, self.group, layer.work)
         self.needs = layer.needs(self.group)
         self.tables = Buffer(self.needs.tables)
         self.desks = Buffer(self.crew.across.size * self.desk_size())

@@ -7,6 +7,7 @@ from hcnn._core.spectral import SpectralConv
 
 STRATEGIES = ("block", "tiled", "spectral")
 SMALLEST_TILED_DIM = 12
+LARGEST_CACHED_DIM = 14
 
 forced: str | None = None
 
@@ -31,7 +32,8 @@ def fastest(c_in: int, c_out: int, dim: int, isotropic: bool) -> str:
     else:
         products = pairs * (dim + 1)
         direct = products + 0.75 * c_in * (dim + 1) + 2.5 * c_out + (products + 20 * c_in + 100) / vectors
-    spectral = 1.55 * channels * dim + (1.3 if isotropic else 1.5) * pairs + 39 * channels / vectors
+    transform = dim * (1.55 if dim <= LARGEST_CACHED_DIM else 2.0)
+    spectral = transform * channels + (1.3 if isotropic else 1.5) * pairs + 39 * channels / vectors
     if spectral < direct:
         return "spectral"
     return "tiled" if dim >= SMALLEST_TILED_DIM else "block"

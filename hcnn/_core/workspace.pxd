@@ -11,7 +11,7 @@ cdef struct Crew:
     Team whole
 
 
-cdef Py_ssize_t group_size(layers) except -1
+cdef Py_ssize_t group_size(layers, double readout_weights) except -1
 cdef Crew make_crew(int requested, Py_ssize_t rows, Py_ssize_t group, double sample_work) noexcept nogil
 
 

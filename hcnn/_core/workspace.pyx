@@ -15,16 +15,20 @@ cdef enum:
     WAVE_FLOATS = 1 << 19  # For each thread.
     MOST_SLOTS = 16  # For each thread.
     LARGE_GROUP_WORK = 300_000_000
-    PHASES = 16  # Roughly how many parallel loops a group's work is split into.
+    # A thread needs this many times the usual work to pay inside a group, where the work comes in many
+    # short loops and each moves the data between the cores' caches.
+    INSIDE_COST = 64
 
 
-cdef Py_ssize_t group_size(layers) except -1:
+cdef Py_ssize_t group_size(layers, double readout_weights) except -1:
     cdef Layer layer
     cdef double values = 0, work = 0
     for layer in layers:
         values += layer.c_out * layer.n_out
         work += layer.work
     if values <= 1 << 19:
+        if readout_weights >= max(1 << 20, 16 * values):  # Each group reads the whole matrix from memory.
+            return 16
         return 16 if values <= 1 << 12 else 8 if values <= 1 << 14 else 4
     # Four larger samples overflow the caches, which pays only where wide layers share much arithmetic.
     return 4 if values <= 1 << 23 and work >= 45 * values else 1
@@ -36,9 +40,9 @@ cdef Crew make_crew(int requested, Py_ssize_t rows, Py_ssize_t group, double sam
     if whole.size == 1:
         return Crew(across=alone, inside=alone, whole=alone)
     # Large groups have work for every thread, and a desk for each would take much memory.
-    if group == 1 or group * sample_work > LARGE_GROUP_WORK:
+    if group * sample_work > LARGE_GROUP_WORK:
         return Crew(across=alone, inside=whole, whole=whole)
-    if groups < affordable(whole.size, min(rows, group) * sample_work / PHASES):
+    if groups < affordable(whole.size, min(rows, group) * sample_work / INSIDE_COST):
         return Crew(across=alone, inside=whole, whole=whole)
     if groups == 1:
         return Crew(across=alone, inside=alone, whole=alone)
@@ -48,7 +52,7 @@ cdef Crew make_crew(int requested, Py_ssize_t rows, Py_ssize_t group, double sam
 cdef class Workspace:
     def __init__(self, layers, Layer readout, bint training):
         cdef Layer first = layers[0]
-        self.training, self.group = training, group_size(layers)
+        self.training, self.group = training, group_size(layers, readout.weight_count)
         self.body, self.head = Stack(layers, self.group, training), Stack([readout], self.group, training)
         self.x_stride = whole_lines(first.c_in * first.n_in)
         self.feature_stride, self.output_stride = skewed(readout.n_in), whole_lines(readout.n_out)

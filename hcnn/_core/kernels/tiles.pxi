@@ -42,10 +42,11 @@ cdef inline void tile_grid(Tile tile, const void* problem, Py_ssize_t rows, Py_s
     while columns - column >= TILE_COLUMNS:
         tile_column(tile, problem, rows, column, TILE_COLUMNS)
         column += TILE_COLUMNS
-    if columns - column >= 2:
+    if columns - column == 3:
+        tile_column(tile, problem, rows, column, 3)
+    elif columns - column == 2:
         tile_column(tile, problem, rows, column, 2)
-        column += 2
-    if column < columns:
+    elif column < columns:
         tile_column(tile, problem, rows, column, 1)
 
 
