@@ -17,7 +17,7 @@ cdef inline void butterflies(vec* values, int bits) noexcept nogil:
             if not c & (1 << k):
                 low, high = values[c], values[c | (1 << k)]
                 values[c] = vadd(low, high)
-                values[c | (1 << k)] = vdifference(low, high)
+                values[c | (1 << k)] = vsub(low, high)
 
 
 cdef inline void first_pass(

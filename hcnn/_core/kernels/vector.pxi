@@ -45,12 +45,6 @@ cdef extern from * nogil:
         return address;
     }
 
-    #if defined(__AVX__)
-    #define vdifference(a, b) vfma(b, vsplat(-1), a)
-    #else
-    #define vdifference vsub
-    #endif
-
     static inline vec held(vec v) {
     #if defined(__GNUC__) && defined(__AVX__)
         __asm__ volatile("" : "+v"(v));
@@ -63,8 +57,6 @@ cdef extern from * nogil:
     const float* opaque(const float* address)
     # Keeps a loaded vector in a register, where GCC would load it again for each use.
     vec held(vec v)
-    # The same bits as vsub. AMD cores have separate adders, and this leaves them to the additions.
-    vec vdifference(vec a, vec b)
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t floats) noexcept nogil:
