@@ -1,6 +1,9 @@
 """The costly operations on tensors: a fast form for float32 on the CPU, and a plain one for the rest."""
 
+import contextlib
 import math
+import weakref
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,9 @@ from hcnn._kinds import SMALLEST_DIM
 LINE_BYTES = 64
 HUGE_PAGE_VALUES = 1 << 20  # NumPy asks for huge pages from 4 MiB.
 FACTOR_BITS = 5  # The Hadamard matrix is applied as Kronecker factors of at most this many bits.
+LARGEST_SPARE_VALUES = 1 << 24
+
+_spare_blocks: deque[Floats] = deque(maxlen=6)
 
 
 def convolve(x: Tensor, kernel: Tensor, bias: Tensor | None, slope: float) -> Tensor:
@@ -148,11 +154,26 @@ def _rows(tensor: Tensor) -> Floats:
 
 
 def _allocate(*shape: int) -> Tensor:
-    """NumPy asks for huge pages and PyTorch does not: faulting in small ones costs as much as a conv."""
+    """Faulting in fresh pages costs as much as a conv, so large blocks are used again.
+
+    They come from NumPy, which asks for huge pages where PyTorch does not.
+    """
     size = math.prod(shape)
-    memory = np.empty(size + LINE_BYTES // 4, np.float32)
+    memory = _take_block(size + LINE_BYTES // 4)
     start = -memory.ctypes.data % LINE_BYTES // 4
-    return torch.from_numpy(memory[start : start + size].reshape(shape))
+    values = memory[start : start + size].reshape(shape)
+    if HUGE_PAGE_VALUES <= size <= LARGEST_SPARE_VALUES:
+        weakref.finalize(values, _spare_blocks.append, memory)  # The tensor's storage holds `values`.
+    return torch.from_numpy(values)
+
+
+def _take_block(size: int) -> Floats:
+    with contextlib.suppress(IndexError):  # Another thread took the last one.
+        for _ in range(len(_spare_blocks)):
+            if (block := _spare_blocks.popleft()).size == size:
+                return block
+            _spare_blocks.append(block)
+    return np.empty(size, np.float32)
 
 
 def _bits(dim: int, device: torch.device) -> Tensor:

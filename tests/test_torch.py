@@ -360,3 +360,15 @@ def test_conversions_refuse_what_they_cannot_carry():
         to_torch(layer)
     with pytest.raises(RuntimeError, match="randomize_weights"):
         to_torch(HCNN(5))
+
+
+def test_large_outputs_share_memory_only_once_nothing_sees_it():
+    layer, x = Conv(1, 16, dim=10), torch.randn(64, 1, 1024)
+    with torch.no_grad():
+        kept = layer(x)[3:].numpy()
+        expected, address = kept.copy(), kept.ctypes.data
+        assert layer(-x)[3:].data_ptr() != address
+        assert np.array_equal(kept, expected)
+        del kept
+        outputs = [layer(x) for _ in range(6)]
+        assert address in [y[3:].data_ptr() for y in outputs]

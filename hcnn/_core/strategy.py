@@ -7,7 +7,7 @@ from hcnn._core.spectral import SpectralConv
 
 STRATEGIES = ("block", "tiled", "spectral")
 SMALLEST_TILED_DIM = 12
-LARGEST_CACHED_DIM = 14
+LARGEST_CACHED_DIM = 13
 
 forced: str | None = None
 
