@@ -158,8 +158,11 @@ class Run:
         self.history.best_epoch = self._best_epoch()
 
     def train(self, net: Any, checkpoint: PathLike | None) -> History:
-        if checkpoint is not None:
+        # An old file stays until an epoch has ended, in case the first batch is refused.
+        if checkpoint is not None and os.path.exists(checkpoint):
             check_writable(checkpoint)
+        else:
+            self._save(checkpoint, net._defaults)
         stop = False
         with _progress.bar(self.show_bar, self.examples.rows, self.plan.epochs, self.history) as bar:
             while not stop and self.history.epochs < self.plan.epochs and not self._out_of_patience():

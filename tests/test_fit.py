@@ -48,7 +48,7 @@ def test_unshuffled_it_is_train_epoch_on_a_cosine_schedule(task):
     history = net.fit(x, y, epochs=3, batch_size=16, learning_rate=0.01, weight_decay=0.1, shuffle=False)
     losses = [twin.train_epoch(x, y, 16, TrainParams(rate, 0, 0.1)) for rate in history["learning_rate"]]
     assert history["learning_rate"] == pytest.approx([0.01, 0.0055, 0.001])
-    assert history["loss"] == losses
+    assert history["loss"] == pytest.approx(losses, rel=1e-14)  # From Python 3.12, `sum` rounds less.
     assert np.array_equal(net.get_weights(), twin.get_weights())
     assert history.best_epoch is None
 

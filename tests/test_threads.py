@@ -109,7 +109,7 @@ def test_a_training_step_never_calls_malloc(tmp_path):
         import ctypes, sys
         from nets import *
         allocations = ctypes.c_long.in_dll(ctypes.CDLL(sys.argv[1]), "allocations")
-        for threads in 1, 2:
+        for threads in map(int, sys.argv[2:]):
             net = make_net(list(EXAMPLES.values()), dim=9, num_threads=threads)
             x, y = make_data(net, 40)
             counts = []
@@ -120,7 +120,10 @@ def test_a_training_step_never_calls_malloc(tmp_path):
                 counts.append(allocations.value - before)
             print(counts[0] > 0, sum(counts[20:]))
     """
-    assert run_python(code, counter, LD_PRELOAD=str(counter)).stdout.split() == ["True", "0"] * 2
+    # LLVM's OpenMP runtime allocates for its own scheduling.
+    counts = (1,) if "libomp" in (hcnn.runtime_info().openmp or "") else (1, 2)
+    result = run_python(code, counter, *counts, LD_PRELOAD=str(counter))
+    assert result.stdout.split() == ["True", "0"] * len(counts)
 
 
 def test_prediction_memory_does_not_grow_with_the_batch():

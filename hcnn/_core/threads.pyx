@@ -50,19 +50,22 @@ cdef Team make_team(int requested, double work) noexcept nogil:
 
 
 cdef void run_tasks(Task task, void* context, Py_ssize_t count, Team team, double work) noexcept nogil:
+    cdef Py_ssize_t index
+    if team.size > 1 and count > 1 and affordable(2, work) > 1:
+        if not team.automatic or omp_get_wtime() >= serial_until:
+            run_in_parallel(task, context, count, team)
+            return
+    mode = flush_subnormals()
+    for index in range(count):
+        task(context, index, 0)
+    restore_float_mode(mode)
+
+
+# A function of its own, because clang calls the runtime on entry, and in a forked child that can hang.
+cdef void run_in_parallel(Task task, void* context, Py_ssize_t count, Team team) noexcept nogil:
     global serial_until
     cdef Py_ssize_t index
-    cdef double start = 0, busy = 0, lost
-    cdef bint parallel = team.size > 1 and count > 1 and affordable(2, work) > 1
-    if parallel:
-        start = omp_get_wtime()
-    if not parallel or (team.automatic and start < serial_until):
-        mode = flush_subnormals()
-        for index in range(count):
-            task(context, index, 0)
-        restore_float_mode(mode)
-        return
-
+    cdef double start = omp_get_wtime(), busy = 0, lost
     for index in prange(count, schedule="dynamic", num_threads=team.size):
         busy += run_timed(task, context, index, threadid())
 
