@@ -258,9 +258,12 @@ def test_the_bar_shows_only_when_verbose(capsys, monkeypatch):
     ],
 )
 def test_a_bad_parameter_is_named_and_leaves_no_half_fitted_model(settings, message):
-    model = quick(HCNNClassifier, epochs=1).fit(X, Y)
-    with pytest.raises(ValueError, match=message):
-        model.set_params(**settings).fit(X, Y)
+    model, fitted = quick(HCNNClassifier, epochs=1), quick(HCNNClassifier, epochs=1).fit(X, Y)
+    before = fitted.predict_proba(X)
+    for each in model, fitted:
+        with pytest.raises(ValueError, match=message):
+            each.set_params(**settings).fit(X, Y)
+    assert np.array_equal(fitted.predict_proba(X), before)
     with pytest.raises(NotFittedError):
         model.predict(X)
 
