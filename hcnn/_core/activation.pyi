@@ -1,4 +1,4 @@
-from hcnn._core.layer import ChannelLayer
+from hcnn._core.layer import KernelPair
 
-class Tanh(ChannelLayer):
+class Tanh(KernelPair):
     def __init__(self, channels: int, dim: int, pade: bool) -> None: ...

@@ -3,7 +3,7 @@
 
 from libc.stdint cimport uint64_t
 
-from hcnn._core.kernels.table cimport Kernels, Rows
+from hcnn._core.kernels.table cimport Kernels, RowBackward, RowForward, Rows
 from hcnn._core.threads cimport Team
 
 
@@ -70,3 +70,8 @@ cdef struct Channel:
 cdef class ChannelLayer(Layer):
     cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil
     cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil
+
+
+cdef class KernelPair(ChannelLayer):
+    cdef RowForward function
+    cdef RowBackward gradient

@@ -69,6 +69,16 @@ cdef class ChannelLayer(Layer):
         """Writes channel.dx, and adds to the gradients of this channel's weights."""
 
 
+cdef class KernelPair(ChannelLayer):
+    """Has no weights, and gives each channel to the two row kernels that a subclass chooses."""
+
+    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
+        self.function(channel.y, channel.x, self.n_in)
+
+    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
+        self.gradient(channel.dx, channel.dy, channel.x, channel.y, self.n_in)
+
+
 cdef inline void take_channel(ChannelLayer layer, const Job* job, Py_ssize_t number, bint backward) noexcept nogil:
     cdef Channel channel
     cdef Py_ssize_t sample

@@ -1,6 +1,6 @@
-from hcnn._core.layer import ChannelLayer
+from hcnn._core.layer import ChannelLayer, KernelPair
 
-class Pool(ChannelLayer):
+class Pool(KernelPair):
     def __init__(self, channels: int, dim: int, average: bool) -> None: ...
 
 class Mean(ChannelLayer):

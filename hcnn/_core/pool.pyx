@@ -1,27 +1,17 @@
 """Layers that leave fewer vertices: the antipodal pools, and the mean that the mean readout sees."""
 
 from hcnn._core.cpu cimport kernels_for
-from hcnn._core.kernels.table cimport RowBackward, RowForward
-from hcnn._core.layer cimport Channel, ChannelLayer, Job
+from hcnn._core.layer cimport Channel, ChannelLayer, Job, KernelPair
 
 
-cdef class Pool(ChannelLayer):
-    cdef RowForward function
-    cdef RowBackward gradient
-
+cdef class Pool(KernelPair):
     def __init__(self, channels, dim, average):
-        ChannelLayer.__init__(self, channels, 1 << dim, 1 << (dim - 1), work_per_value=4)
+        KernelPair.__init__(self, channels, 1 << dim, 1 << (dim - 1), work_per_value=4)
         self.kernels = kernels_for(self.n_out)
         if average:
             self.function, self.gradient = self.kernels.average_pool, self.kernels.average_pool_backward
         else:
             self.function, self.gradient = self.kernels.max_pool, self.kernels.max_pool_backward
-
-    cdef void forward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
-        self.function(channel.y, channel.x, self.n_in)
-
-    cdef void backward_channel(self, const Job* job, const Channel* channel) noexcept nogil:
-        self.gradient(channel.dx, channel.dy, channel.x, channel.y, self.n_in)
 
 
 cdef class Mean(ChannelLayer):
