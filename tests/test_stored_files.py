@@ -13,7 +13,8 @@ import pytest
 from nets import assert_close, conv, dropout, pool
 from numpy.testing import assert_array_equal
 
-from hcnn import HCNN, TaskType
+from hcnn import HCNN, HCNNConfig, OptimizerType, SpatialAugmenter, SpatialEmbedder, TaskType, TrainParams
+from hcnn.cube import random_symmetry
 
 DATA = Path(__file__).parent / "data"
 EXPECTED = json.loads((DATA / "expected.json").read_text())
@@ -26,6 +27,10 @@ REGRESSOR = [
     conv(3, "tanh_pade", isotropic=True),
     dropout(0.125, channels=True),
 ]
+
+
+def unpickle(name):
+    return pickle.loads((DATA / f"{name}.pickle").read_bytes())
 
 
 def assert_holds(net, name, layers):
@@ -93,7 +98,7 @@ def test_a_checkpoint_of_fit_after_three_epochs(epochs, kept, tmp_path):
 
 
 def test_a_pickle():
-    net = pickle.loads((DATA / "pickle_v2.pickle").read_bytes())
+    net = unpickle("pickle_v2")
     assert_holds(net, "pickle_v2", REGRESSOR)
     assert net.note == "kept"
     assert_trains_on(net, "pickle_v2", VALUES)
@@ -106,3 +111,42 @@ def test_the_state_of_a_version_1_pickle():
     net.__setstate__({"format": "hcnn_pickle", "version": 1, **keys})
     assert_holds(net, "model_v1", CLASSIFIER)
     assert net.optimizer.name == "SGD"
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")  # From another scikit-learn version.
+def test_pickled_estimators_predict_and_train_on():
+    pytest.importorskip("sklearn")
+    (classifier, regressor), expected = unpickle("estimators_v1"), EXPECTED["estimators_v1"]
+    assert classifier.classes_.tolist() == ["a", "b", "c"]
+    assert_close(classifier.predict_proba(X).ravel(), expected["probabilities"], 1e-5)
+    assert regressor.predict(X).shape == (6,)
+    assert_close(regressor.predict(X), expected["values"], 1e-5)
+    assert_close(regressor.history_["loss"], expected["loss"], 1e-5)
+
+    classifier.partial_fit(X, list("abcabc"))
+    assert_close(classifier.predict_proba(X).ravel(), expected["next_probabilities"], 1e-5)
+    assert_close(regressor.partial_fit(X, VALUES[:, 0]).predict(X), expected["next_values"], 1e-5)
+
+
+def test_pickled_torch_modules():
+    torch = pytest.importorskip("torch")
+    from hcnn.torch import from_torch
+
+    models = torch.load(DATA / "torch_v1.pt", weights_only=False).eval()
+    for model, name, layers in zip(models, ("model_v1", "model_v2"), (CLASSIFIER, REGRESSOR), strict=True):
+        outputs = model(torch.tensor(X, dtype=torch.float32)).numpy(force=True)
+        assert_close(outputs.ravel(), EXPECTED[name]["outputs"], 1e-5)
+        assert_holds(from_torch(model), name, layers)
+
+
+def test_pickled_settings_and_history():
+    stored, image = unpickle("settings_v1"), X[:, :6]
+    assert stored["params"] == TrainParams(0.5, class_weights=[1, 2, 3])
+    assert stored["symmetry"] == random_symmetry(4, permute=False)
+    assert stored["config"] == HCNNConfig(4, 3, layers=CLASSIFIER, optimizer=OptimizerType.SGD, weight_seed=7)
+    embedder = SpatialEmbedder(5, "DualPlaneResize", pad_value=-1, plane_side=3)
+    assert_array_equal(stored["embedder"].embed(image), embedder.embed(image))
+    augmenter = SpatialAugmenter(rot_deg_max=20, shift_max=1, noise_sigma=0.1)
+    assert_array_equal(stored["augmenter"].apply(image), augmenter.apply(image))
+    assert_close(stored["history"]["loss"], EXPECTED["settings_v1"]["loss"], 1e-5)
+    assert stored["history"].best_epoch == 1
