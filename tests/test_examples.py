@@ -24,7 +24,8 @@ def write_idx(path, array):
     path.write_bytes(header + array.astype(np.uint8).tobytes())
 
 
-def test_image_recipe(tmp_path):
+@pytest.mark.parametrize("variant", [[], ["--upright"]], ids=["published", "upright"])
+def test_image_recipe(variant, tmp_path):
     for prefix, count in ("train", 24), ("t10k", 10):
         labels = np.arange(count) % 2
         images = np.zeros((count, 28, 28))
@@ -33,7 +34,7 @@ def test_image_recipe(tmp_path):
         write_idx(tmp_path / f"{prefix}-labels-idx1-ubyte", labels)
     checkpoint = tmp_path / "run.npz"
     accuracies = run_example(
-        "image_recipe", tmp_path, "--epochs=4", "--hold-out=4", "--checkpoint", checkpoint
+        "image_recipe", tmp_path, "--epochs=4", "--hold-out=4", "--checkpoint", checkpoint, *variant
     )
     assert accuracies == [100, 100]
     assert checkpoint.exists()

@@ -14,6 +14,7 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--seed", type=int, default=398479293)
 parser.add_argument("--epochs", type=int, default=100)
 parser.add_argument("--hold-out", type=int, default=0, help="training images that choose the epoch")
+parser.add_argument("--upright", action="store_true", help="settings for aligned photos, as in Fashion-MNIST")
 parser.add_argument("--checkpoint", type=Path, help="a file that lets a killed run go on")
 parser.add_argument("--plot", type=Path, help="an image file for the curves")
 args = parser.parse_args()
@@ -33,11 +34,20 @@ augmenter = hcnn.SpatialAugmenter(
     noise_sigma=0.03,
     border_value=-1,
 )
+shifter = hcnn.SpatialAugmenter(shift_max=1, border_value=-1)
 embedder = hcnn.SpatialEmbedder(dim=11, mode="DualPlaneResize", pad_value=-1)
 
 
 def augment_and_embed(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return embedder.embed_batch(augmenter.apply_batch(images, seed=int(rng.integers(2**63))))
+
+
+def mirror_shift_and_embed(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each on half of the images. Unlike a warp, neither blurs a texture."""
+    mirrored, shifted = rng.random((2, len(images))) < 0.5
+    images[mirrored] = images[mirrored, :, ::-1]
+    images[shifted] = shifter.apply_batch(images[shifted], seed=int(rng.integers(2**63)))
+    return embedder.embed_batch(images)
 
 
 (images, labels), (test_images, test_labels) = load("train"), load("t10k")
@@ -46,21 +56,24 @@ rows = len(images) - args.hold_out
 # As published, the test set chooses the epoch, which flatters the score. --hold-out does it properly.
 validation = (embedder.embed_batch(images[rows:]), labels[rows:]) if args.hold_out else test
 
-net = hcnn.HCNN.from_layers([hcnn.LayerSpec.conv(16)] * 3, dim=11, num_outputs=10, weight_seed=args.seed)
+layers = [hcnn.LayerSpec.conv(16)] * 3
+settings = {"transform": augment_and_embed, "batch_size": 256, "learning_rate": 1e-3, "weight_decay": 1e-3}
+if args.upright:
+    layers.append(hcnn.LayerSpec.dropout(0.5))
+    settings.update(transform=mirror_shift_and_embed, batch_size=128, learning_rate=2e-3, weight_decay=0.1)
+
+net = hcnn.HCNN.from_layers(layers, dim=11, num_outputs=10, weight_seed=args.seed)
 start = time.perf_counter()
 history = net.fit(
     images[:rows],
     labels[:rows],
     epochs=args.epochs,
-    batch_size=256,
-    learning_rate=1e-3,
-    weight_decay=1e-3,
     seed=args.seed,
-    transform=augment_and_embed,
     validation_data=validation,
     keep_best="accuracy",
     checkpoint=args.checkpoint,
     resume=args.checkpoint is not None,
+    **settings,
 )
 assert history.best_epoch is not None
 print(f"wall time {time.perf_counter() - start:.0f} s, processor time {time.process_time():.0f} s")
