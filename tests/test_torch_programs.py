@@ -47,6 +47,20 @@ def test_import_orders_and_forked_workers(imports):
     assert run_python(code, OMP_NUM_THREADS="2").stdout.split() == ["same"] * 4
 
 
+# Gloo threads left running crash only the odd exit, so look for the threads themselves.
+RUN_AND_AWAIT_GLOO = """
+    import contextlib, pathlib, runpy, sys, time
+
+    variables = runpy.run_path(sys.argv.pop(1))  # Kept alive, as a script's are.
+    for attempt in range(100):  # A joined thread stays listed for a moment.
+        with contextlib.suppress(OSError):
+            if not any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm")):
+                sys.exit()
+        time.sleep(0.1)
+    sys.exit("gloo's threads outlived the script")
+"""
+
+
 def run_distributed_example(path, processes):
     """Sets what torchrun would. The test holds the rendezvous, so that it listens on loopback alone."""
     listener = socket.create_server(("127.0.0.1", 0))
@@ -57,7 +71,7 @@ def run_distributed_example(path, processes):
 
     def run(rank):
         return run_python(
-            "import runpy, sys; runpy.run_path(sys.argv.pop(1))",
+            RUN_AND_AWAIT_GLOO,
             *(ROOT / "docs/examples/distributed.py", path, "--epochs", 4),
             MASTER_ADDR="127.0.0.1",
             MASTER_PORT=str(store.port),

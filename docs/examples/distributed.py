@@ -4,6 +4,7 @@ import argparse
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Now: imported after init_process_group, it keeps the group alive for ever.
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
@@ -48,4 +49,7 @@ if rank == 0:
     net = from_torch(model.module)
     net.save(args.model)
     print(f"training accuracy: {hcnn.evaluate_classification(net, x.numpy(), y.numpy()).accuracy:.1f}%")
+
+# The model holds the group too. A group that outlives this call can abort or hang the exit.
+del model
 dist.destroy_process_group()
