@@ -204,7 +204,9 @@ def test_the_gil_is_released_while_computing():
 
     def compute(call):
         inside.append(True)
-        call()
+        for _ in range(200):  # A busy machine may be slow to wake the other thread.
+            if inside:
+                call()
         inside.clear()
 
     interval = sys.getswitchinterval()
@@ -217,6 +219,7 @@ def test_the_gil_is_released_while_computing():
             thread = threading.Thread(target=compute, args=(call,))
             thread.start()
             assert inside
+            inside.clear()
             thread.join()
     finally:
         sys.setswitchinterval(interval)
